@@ -24,8 +24,7 @@ from gpulab.gpu.compiler import EARLY_START, GRID_BARRIER, TENSOR_MAP_BYTES, com
 _MOST_THREADS, _STATIC_SHARED, _MOST_DYNAMIC_SHARED = 0, 1, 8
 _ELEMENT_TYPES = {1: 0, 2: 1, 4: 2, 8: 4}  # by size: a copy needs to know no more
 _SWIZZLES = {0: 0, 32: 1, 64: 2, 128: 3}
-# What L2 fetches at a miss. GEMM is a little faster with 128 bytes; attention is tuned with 256.
-_PROMOTE_TO_128_BYTES, _PROMOTE_TO_256_BYTES = 2, 3
+_PROMOTE_TO_128_BYTES = 2  # what L2 fetches at a miss
 # A kernel whose PTX holds one of these is launched with that CUlaunchAttribute switched on.
 _ATTRIBUTES = {GRID_BARRIER: (c_int * 18)(2, 0, 1), EARLY_START: (c_int * 18)(6, 0, 1)}
 
@@ -66,13 +65,12 @@ class _MapParameter:
         self.encoded_for = 0
         rank = array.ndim
         self.head = c_void_p(self.address), _ELEMENT_TYPES[array.itemsize], rank
-        promotion = _PROMOTE_TO_128_BYTES if rank == 2 else _PROMOTE_TO_256_BYTES
         self.tail = (  # the driver lists axes from the contiguous one outwards
             (c_uint64 * rank)(*array.shape[::-1]),
             (c_uint64 * rank)(*array.strides[-2::-1]),
             (c_uint32 * rank)(*box[::-1]),
             (c_uint32 * rank)(*[1] * rank),
-            *(0, _SWIZZLES[swizzle], promotion, 0),
+            *(0, _SWIZZLES[swizzle], _PROMOTE_TO_128_BYTES, 0),
         )
 
     def point_at(self, pointers: Sequence[int]) -> None:

@@ -14,7 +14,13 @@ from gpulab.isa.mbarrier import (
     mbarrier_wait,
 )
 from gpulab.isa.prefetch import prefetch
-from gpulab.isa.roles import named_barrier, named_barrier_arrive, setmaxnreg_dec, setmaxnreg_inc
+from gpulab.isa.roles import (
+    elect_one,
+    named_barrier,
+    named_barrier_arrive,
+    setmaxnreg_dec,
+    setmaxnreg_inc,
+)
 from gpulab.isa.store_matrix import stmatrix
 from gpulab.isa.tma import (
     fence_proxy_async,
@@ -35,6 +41,7 @@ __all__ = [
     "cp_async",
     "cp_async_commit",
     "cp_async_wait",
+    "elect_one",
     "fast_exp2",
     "fence_proxy_async",
     "follow_previous_kernel",

@@ -1,14 +1,34 @@
-"""What warps with different roles need: barriers of their own, and unequal shares of registers."""
+"""What warps with different roles need: a leader, their own barriers, and their own registers."""
 
 from typing import Any
 
 import numpy as np
 
+from gpulab.core.hardware import WARP_SIZE
 from gpulab.core.instruction import Operand, instruction
 from gpulab.errors import BarrierDivergence
 from gpulab.isa.warpgroup_mma import WARPGROUP
 
 BARRIERS = 16
+
+
+@instruction(arch="sm_90", returns=lambda: np.dtype(np.bool_))
+def elect_one() -> Any:
+    """True in one lane of the warp, and always the same one. All 32 lanes call it together.
+
+    Unlike a test of `threadIdx`, this tells the compiler that one thread is alone in the branch.
+    """
+
+
+@elect_one.ptx
+def _(asm: Any) -> Any:
+    return asm("elect.sync _|$0, 0xffffffff;", returns=np.bool_)
+
+
+@elect_one.simulated
+def _(lanes: Any) -> Any:
+    lanes.collective(WARP_SIZE)
+    return lanes.thread % WARP_SIZE == 0
 
 
 @instruction()

@@ -19,6 +19,7 @@ from gpulab.isa.mbarrier import each_barrier, takes_barriers
 CHUNK_BYTES = 16
 LINE_BYTES = 128
 _LOAD = "cp.async.bulk.tensor.{}d.shared::cluster.global.mbarrier::complete_tx::bytes"
+_EVICT_FIRST = "createpolicy.fractional.L2::evict_first.b64 $0, 1.0;"
 
 
 def swizzled(address: Any, width: int) -> Any:
@@ -67,29 +68,42 @@ def _stores(matrix: Operand, row: Operand, col: Operand, tile: Operand) -> None:
         raise TypeError("the tile must be a shared array, or a part of one such as tiles[stage]")
 
 
-@instruction(arch="sm_90", returns=_loads)
+@instruction(arch="sm_90", constants=("evict_first",), returns=_loads)
 def tma_load(
-    tile: Array, matrix: TensorMap, row: Any, col: int, barriers: Array, index: Any
+    tile: Array,
+    matrix: TensorMap,
+    row: Any,
+    col: int,
+    barriers: Array,
+    index: Any,
+    evict_first: bool = False,
 ) -> None:
     """Start copying the box whose corner is `matrix[row, col]` into the shared array `tile`.
 
     The whole box's bytes count towards the current phase of the mbarrier `barriers[index]`.
-    Nobody may touch the tile before waiting for that phase.
+    Nobody may touch the tile before waiting for that phase. `evict_first` asks the L2 cache to
+    give this data up before any other.
     """
 
 
 @tma_load.ptx
-def _(asm: Any, tile: Any, matrix: Any, row: Any, col: Any, barriers: Any, index: Any) -> None:
+def _(asm: Any, tile: Any, matrix: Any, row: Any, col: Any, *others: Any) -> None:
+    barriers, index, evict_first = others
     target, barrier = asm.shared_address(tile), asm.shared_address(barriers, index)
     corner = _corner(asm, row, col)
-    text = _LOAD.format(len(corner)) + " [$0], [$1, $2], [$3];"
-    asm(text, target, matrix, corner, barrier, memory=True)
+    text = _LOAD.format(len(corner))
+    if evict_first:
+        policy = asm(_EVICT_FIRST, returns=np.uint64, volatile=False)
+        text += ".L2::cache_hint [$0], [$1, $2], [$3], $4;"
+        asm(text, target, matrix, corner, barrier, policy, memory=True)
+    else:
+        asm(text + " [$0], [$1, $2], [$3];", target, matrix, corner, barrier, memory=True)
 
 
 @tma_load.simulated
 def _(lanes: Any, *operands: Any) -> None:
     for thread in lanes.split(lanes.thread):
-        _load(thread, [None], *thread.pick(operands))
+        _load(thread, [None], *thread.pick(operands[:-1]))  # the simulator has no cache
 
 
 @instruction(arch="sm_90a", returns=_loads)
@@ -287,4 +301,6 @@ def _load(thread: Any, ranks: list[Any], *operands: Any) -> None:
                     array, in_global, array.dtype, by=signal, mask=inside, counted=False
                 )
             thread.write("shared", in_shared, values, by=signal, rank=rank, counted=False)
+            if rank is not None:  # once a block has the box, the sender has done with its barrier
+                signal.outlast(thread)
             barrier.count_bytes(values.nbytes)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from gpulab.core.checks import positive, whole
 
 Stretch = tuple[float, float, int]  # from which cycle, to which, and for which tile
+_ROUNDING = 0.2  # the share of an epilogue that needs the accumulators
 
 
 @dataclass(frozen=True)
@@ -35,12 +36,14 @@ def shift(
     transfer: float = 700,
     latency: float = 1500,
     epilogue: float = 1500,
+    defer_stores: bool = False,
 ) -> Shift:
-    """Schedule `tiles` tiles of `steps` steps. The last four arguments are in cycles.
+    """Schedule `tiles` tiles of `steps` steps. The four times are in cycles.
 
     A load is asked for once its stage is free and its block has started. Its bytes take `transfer`
     cycles, from `latency` later or when the load before it is in. A new block starts only when the
-    last has ended, since one block fills the SM's shared memory.
+    last has ended, since one block fills the SM's shared memory. With `defer_stores`, a
+    persistent block multiplies again once it has rounded its results, a fifth of the epilogue.
     """
     for name, count in {"steps": steps, "tiles": tiles, "stages": stages}.items():
         whole(name, count, most=1024)
@@ -59,6 +62,7 @@ def shift(
             consumers_free = max(consumers_free, arrived) + multiply
             loads.append((arrived - transfer, arrived, tile))
             products.append((consumers_free - multiply, consumers_free, tile))
-        epilogues.append((consumers_free, consumers_free + epilogue, tile))
-        consumers_free += epilogue
+        start = max(consumers_free, epilogues[-1][1] if epilogues else 0)
+        epilogues.append((start, start + epilogue, tile))
+        consumers_free = start + epilogue * (_ROUNDING if persistent and defer_stores else 1)
     return Shift(tuple(loads), tuple(products), tuple(epilogues))

@@ -75,6 +75,14 @@ class Signal:
             self._gathered = join(self._gathered, clock_for(one // size, times))
         return actor
 
+    def outlast(self, lanes: Any) -> None:
+        """The phase ends after one thread's own accesses so far, but does not make them visible."""
+        batch = lanes.threads.batch
+        block, thread = divmod(int(lanes.ids[0]) + batch.first, batch.block_size)
+        times = np.zeros(batch.block_size, np.int64)
+        times[thread] = self._run.time
+        self._gathered = join(self._gathered, clock_for(~block, times))
+
     def release(self, lanes: Any, remote_scope: str | None = None) -> None:
         """Add all that these threads have done and know. Another block's threads give a scope."""
         t, run = lanes.threads, self._run

@@ -7,8 +7,12 @@ import gpulab
 from gpulab import cuda, ops
 from gpulab.kernels.gemm import clustered, persistent, skinny, tma_wgmma, warp_specialized
 
+side_by_side = clustered(side_by_side=True)
 RUNGS = tma_wgmma, warp_specialized, persistent, clustered
 each_rung = pytest.mark.parametrize("rung", RUNGS, ids=lambda rung: rung.name)
+each_cluster = pytest.mark.parametrize(
+    "rung", [persistent, clustered, side_by_side], ids=["1x1", "2x1", "1x2"]
+)
 
 
 def on_simulator(rung, *operands, **options):
@@ -50,7 +54,7 @@ def test_shapes_that_need_packing(run, rung, shape):
 
 
 @pytest.mark.parametrize("orders", ["CC", "FC", "FF"])
-@pytest.mark.parametrize("rung", [tma_wgmma, clustered], ids=lambda rung: rung.name)
+@pytest.mark.parametrize("rung", [tma_wgmma, clustered, side_by_side], ids=["tma", "2x1", "1x2"])
 def test_every_layout_is_taken_as_it_is(run, rung, orders):
     a, b = random(136, 72, order=orders[0]), random(72, 120, order=orders[1])
     assert len(rung.launches(a, b)) == 1
@@ -58,9 +62,26 @@ def test_every_layout_is_taken_as_it_is(run, rung, orders):
 
 
 @pytest.mark.parametrize("block_n", [64, 192])
-@pytest.mark.parametrize("rung", [persistent, clustered], ids=lambda rung: rung.name)
+@each_cluster
 def test_blocks_take_several_tiles_and_the_last_band_is_short(run, rung, block_n):
     assert_product(run, rung(block_n=block_n, stages=3, sms=2, band=512), 520, block_n + 8, 72)
+
+
+@pytest.mark.parametrize("steps", [1, 3, 6])
+@pytest.mark.parametrize("defer_stores", [True, False])
+def test_a_tile_with_few_steps_still_stores_every_panel_of_the_one_before(run, steps, defer_stores):
+    rung, bias = persistent(block_m=64, block_n=144, sms=1, defer_stores=defer_stores), random(144)
+    options = {"alpha": 0.5, "bias": bias, "finish": lambda product: 0.5 * product + bias}
+    assert_product(run, rung, 192, 144, 64 * steps, **options)
+
+
+@pytest.mark.parametrize(("defer_stores", "wanted"), [(True, "mmmmmsmsss"), (False, "mmmssmmmss")])
+def test_deferred_stores_come_between_the_next_tiles_steps(defer_stores, wanted):
+    rung = persistent(block_m=64, block_n=128, sms=1, defer_stores=defer_stores)
+    letters = {"wgmma_commit": "m", "tma_store": "s"}
+    events = rung.trace(random(128, 192), random(192, 128)).events
+    calls = [event for event in events if hasattr(event, "constants") and 128 in event.threads]
+    assert "".join(letters.get(call.name, "") for call in calls) == wanted
 
 
 @each_rung
@@ -89,6 +110,11 @@ def test_multicast_loads_a_third_less_and_the_epilogue_has_no_bank_conflicts():
     assert shared["shared_store_requests"] > 0 == shared["shared_bank_conflicts"]
 
 
+def test_tiles_side_by_side_share_a():
+    counters = side_by_side(block_n=64).simulate(random(128, 64), random(64, 128)).counters
+    assert counters["global_load_bytes"] == 4 * 8192
+
+
 @pytest.mark.parametrize(
     ("sizes", "message"),
     [({"block_n": 100}, "block_n must be"), ({"stages": 1}, "at least 2"), ({"stages": 5}, "fit")],
@@ -100,7 +126,7 @@ def test_sizes_that_cannot_work_are_refused(sizes, message):
 
 @pytest.mark.parametrize("orders", ["CF", "FC"])
 @pytest.mark.parametrize("sizes", [{"block_n": 144}, {"block_m": 64, "block_n": 80}], ids=str)
-@pytest.mark.parametrize("rung", [persistent, clustered], ids=lambda rung: rung.name)
+@each_cluster
 def test_tiles_that_are_not_whole_panels(run, rung, sizes, orders):
     assert_product(run, rung(**sizes, sms=2), 136, 168, 72, orders)
 
@@ -111,6 +137,8 @@ def test_tiles_that_are_not_whole_panels(run, rung, sizes, orders):
         ({"block_n": 8, "stages": 2}, (1, 70, 330), "CF"),
         ({"block_n": 24, "splits": 3}, (27, 65, 456), "CC"),
         ({"block_m": 128, "swap": False, "splits": 100}, (130, 19, 136), "FF"),
+        ({"block_n": 48, "splits": 2, "stages": 2, "paired": True}, (40, 150, 328), "CF"),
+        ({"block_n": 16, "paired": True}, (8, 72, 72), "FC"),
     ],
 )
 def test_skinny_applies_the_epilogue_once_and_the_right_way_round(run, sizes, shape, orders):

@@ -21,12 +21,16 @@ LAST_RELEASE = "release(tile, empty, stop - 1)"  # only a block with another til
         (persistent(block_n=64, sms=1), 136, []),
         (clustered(block_n=64, sms=2), 136, []),
         (skinny, 8, [LAST_RELEASE]),
+        (skinny(paired=True), 8, []),
     ],
-    ids=["tma_wgmma", "warp_specialized", "persistent", "clustered", "skinny"],
+    ids=["tma_wgmma", "warp_specialized", "persistent", "clustered", "skinny", "paired"],
 )
 def test_deleting_any_one_is_reported(rung, n, survivors):
     launch = rung(stages=2).launch(random(8, 136), random(136, n))
     lines = [line for line in launch.simulate().source if SYNCHRONISES.match(line.text)]
+    if rung.name == "skinny":  # each version compiles the other's branches away
+        absent = ("syncthreads()",) if rung.paired else ("cluster_sync()", "last_releases(")
+        lines = [line for line in lines if not any(text in line.text for text in absent)]
     assert len(lines) >= 8
     assert unnoticed(launch, lines) == survivors
 

@@ -99,6 +99,36 @@ def store_fragments():
     return Case(Launch(stmatrix_kernel, 1, 64, (values, np.zeros((32, 16), float16))))
 
 
+@cuda.jit
+def elected_kernel(matrix, leaders, out):
+    """Each warp's leader loads its rows, and the warp stores them again as a rounded fragment."""
+    loaded = cuda.shared.array((2, 32, 8), float32, alignment=128)
+    tile = cuda.shared.array((32, 16), float16, alignment=16)
+    full = cuda.shared.array(2, uint64)
+    rounded = cuda.local.array(8, float16)
+    thread, warp, lane = cuda.threadIdx.x, cuda.threadIdx.x // 32, cuda.threadIdx.x % 32
+    if isa.elect_one():
+        leaders[thread] = 1
+        isa.mbarrier_init(full, warp, 1)
+        isa.mbarrier_arrive_expect(full, warp, 32 * 8 * 4)
+        isa.tma_load(loaded[warp], matrix, 32 * warp, 0, full, warp, evict_first=True)
+    cuda.syncthreads()
+    isa.mbarrier_wait(full, warp, 0)
+    for i in unroll(0, 8, 2):
+        isa.store_pair(rounded, i, loaded[warp, lane, i], loaded[warp, lane, i + 1])
+    isa.stmatrix(tile, (warp * 16 + thread % 16, lane // 16 * 8), rounded)
+    cuda.syncthreads()
+    for j in range(8):
+        out[thread // 2, thread % 2 * 8 + j] = tile[thread // 2, thread % 2 * 8 + j]
+
+
+def elected():
+    values, out = store_fragments().launch.args
+    return Case(
+        Launch(elected_kernel, 1, 64, (TensorMap(values, (32, 8)), np.zeros(64, int32), out))
+    )
+
+
 @cuda.jit(cluster=2)
 def multicast_kernel(matrix, out):
     """Each block loads one box for both, once both have said that they are ready."""
@@ -170,4 +200,5 @@ CASES = {
     "wgmma_transposed_b": functools.partial(multiply, 136, False, True),
     "stmatrix": store_fragments,
     "roles": roles,
+    "elected": elected,
 }

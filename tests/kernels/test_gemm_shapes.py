@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import gpulab
+from gpulab import ops
 from gpulab.core.dtypes import named
 from gpulab.core.hardware import named_device
 from gpulab.kernels.gemm import clustered, matvec, multistage, persistent, skinny, sliced_k, split_k
@@ -46,11 +47,27 @@ def test_matvec(rung, shape):
     np.testing.assert_allclose(d, 2 * a.astype(float) @ b + bias, atol=1e-3)
 
 
+@pytest.mark.parametrize("k", [257, 258, 260])
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_few_rows_of_halves_that_tma_cannot_read_are_not_copied(dtype, k):
+    pytest.importorskip("ml_dtypes")
+    a, b, bias = operands(3, 21, k, named(dtype))
+    assert len(ops.gemm_launches(a, b, device="H200")) == 1
+    d = gpulab.gemm(a, b, bias=bias).astype(float)
+    wanted = a.astype(float) @ b.astype(float) + bias.astype(float)
+    np.testing.assert_allclose(d, wanted, rtol=2**-8, atol=1e-3)
+
+
 @pytest.mark.parametrize("order", "CF")
 @pytest.mark.parametrize(
     "rung",
-    [persistent(block_n=80), clustered(block_m=64, block_n=96), skinny(block_n=64, splits=2)],
-    ids=lambda rung: rung.name,
+    [
+        persistent(block_n=80),
+        clustered(block_m=64, block_n=96),
+        clustered(block_m=64, block_n=64, side_by_side=True),
+        skinny(block_n=64, splits=2),
+    ],
+    ids=["persistent", "clustered", "side by side", "skinny"],
 )
 def test_edge_tiles_that_overlap_their_neighbours_apply_the_epilogue_once(rung, order):
     a, b, bias = operands(150, 171, 72, np.float16, order)

@@ -29,4 +29,4 @@ RUNGS: tuple[GemmRung, ...] = (
     *(tma_wgmma, warp_specialized, persistent, clustered),
 )
 # Beside the ladder: kernels for products with few rows or columns, preferred where they suit.
-SPECIALISTS: tuple[GemmRung, ...] = (matvec, skinny)
+SPECIALISTS: tuple[GemmRung, ...] = (skinny, matvec)

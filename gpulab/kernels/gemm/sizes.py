@@ -21,9 +21,9 @@ def require_multiple(rung: Rung, whole: str, part: str | int, reason: str) -> No
         raise ValueError(f"{rung.name}: {whole} = {size} must be a multiple of {wanted}: {reason}")
 
 
-def slowest(*times: float) -> float:
+def slowest(*times: float, sharpness: int = SHARPNESS) -> float:
     """The time for jobs that overlap: the longest, and a little more if others come close."""
-    return float(sum(time**SHARPNESS for time in times) ** (1 / SHARPNESS))
+    return float(sum(time**sharpness for time in times) ** (1 / sharpness))
 
 
 def grids(m: int, n: int, block_m: int, block_n: int) -> Iterator[tuple[slice, Pair]]:

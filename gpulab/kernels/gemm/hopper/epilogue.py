@@ -8,15 +8,15 @@ from gpulab.kernels.gemm.epilogue import Epilogue, Terms, make_activate, make_fi
 from gpulab.kernels.gemm.hopper.tiling import BUFFERS, VECTOR, Tiling
 from gpulab.kernels.gemm.sizes import Pair
 
-# D, the epilogue's terms, D's shape, and how many tiles this block has stored so far.
-Output = tuple[isa.TensorMap, Terms, Pair, int]
+Output = tuple[isa.TensorMap, Terms, Pair]  # D, the epilogue's terms, and D's shape
 FRAGMENT = 16  # one stmatrix stores 16 × 16 elements
 
 
 class Finish(NamedTuple):
-    """`finish` in parts: loads are best issued all at once, and arithmetic between stores."""
+    """`finish` in parts, so that a warp can load the bias once and not for every element."""
 
     add_terms: Any  # alpha, and beta times C
+    adds_c: bool
     adds_bias: bool
     activate: Any
 
@@ -24,7 +24,7 @@ class Finish(NamedTuple):
 def finish_for(epilogue: Epilogue) -> Finish:
     add_terms = make_finish(Epilogue(adds_c=epilogue.adds_c))
     activate = make_activate(epilogue.activation, approximate=True)
-    return Finish(add_terms, epilogue.adds_bias, activate)
+    return Finish(add_terms, epilogue.adds_c, epilogue.adds_bias, activate)
 
 
 @cuda.jit(device=True)
@@ -38,7 +38,7 @@ def load_bias(tile: Tiling, values: Array, terms: Terms, left: int) -> None:
 @cuda.jit(device=True)
 def finish_fragment(fragment: Array, finish: Any, output: Output, corner: Pair) -> None:
     """Apply alpha and C to this thread's eight elements of the 16 columns from `corner` on."""
-    _, terms, shape, _ = output
+    _, terms, shape = output
     warp, lane = uint32(cuda.threadIdx.x) % WARPGROUP // 32, uint32(cuda.threadIdx.x) % 32
     for i in unroll(8):
         row = corner[0] + FRAGMENT * warp + lane // 4 + 8 * (i // 2 % 2)
@@ -59,46 +59,63 @@ def add_bias(fragment: Array, bias: Array, col: int) -> None:
 
 
 @cuda.jit(device=True)
-def stage_fragment(buffer: Array, fragment: Array, col: int, activate: Any) -> None:
-    """Store a warp's 16 × 16 elements in a swizzled panel, from column `col` on."""
-    warp, lane = uint32(cuda.threadIdx.x) % WARPGROUP // 32, uint32(cuda.threadIdx.x) % 32
-    for i in unroll(8):
-        fragment[i] = activate(fragment[i])
-    row = FRAGMENT * warp + lane % FRAGMENT
-    vector = (uint32(col) // VECTOR + lane // FRAGMENT) ^ (row % 8)  # the swizzle that TMA undoes
-    isa.stmatrix(buffer, (row, vector * VECTOR), fragment)
+def round_fragment(fragment: Array, results: Array, activate: Any) -> None:
+    for i in unroll(0, 8, 2):
+        isa.store_pair(results, i, activate(fragment[i]), activate(fragment[i + 1]))
+
+
+@cuda.jit(device=True)
+def round_tile(
+    tile: Tiling, accumulator: Array, results: Array, finish: Finish, output: Output, corner: Pair
+) -> None:
+    """Apply the epilogue to a warpgroup's rows, and round them into half as many registers."""
+    bias = cuda.local.array((tile.block_n + 31) // 32, tile.element)
+    (top, left), (_, terms, (_, n)) = corner, output
+    if finish.adds_bias:
+        load_bias(tile, bias, terms, left)
+    if finish.adds_c or terms[2] != 1:  # the tensor cores are waiting, so skip an alpha of 1
+        for start in unroll(0, tile.block_n, PANEL):
+            if left + start < n:  # with no branch, all of C would be loaded at once, and spill
+                for x in unroll(start, min(start + PANEL, tile.block_n), FRAGMENT):
+                    fragment = accumulator[x // 2 :]
+                    finish_fragment(fragment, finish.add_terms, output, (top, left + x))
+    for x in unroll(0, tile.block_n, FRAGMENT):
+        if finish.adds_bias:
+            add_bias(accumulator[x // 2 :], bias, x)
+        round_fragment(accumulator[x // 2 :], results[x // 2 :], finish.activate)
+
+
+@cuda.jit(device=True)
+def store_panel(
+    tile: Tiling, buffer: Array, results: Array, panel: int, d: isa.TensorMap, corner: Pair
+) -> None:
+    """Send 64 columns of a warpgroup's results to D through `buffer`. The store is left running."""
+    thread, lane = uint32(cuda.threadIdx.x) % WARPGROUP, uint32(cuda.threadIdx.x) % 32
+    barrier = 1 + cuda.threadIdx.x // WARPGROUP
+    row = FRAGMENT * (thread // 32) + lane % FRAGMENT
+    left = min(panel * PANEL, tile.block_n - PANEL)  # the last may overlap the one before it
+    if thread == 0:
+        isa.tma_store_wait(BUFFERS - 1)
+    isa.named_barrier(barrier, WARPGROUP)  # the buffer is free
+    for x in unroll(0, PANEL, FRAGMENT):
+        vector = (x // VECTOR + lane // FRAGMENT) ^ (row % 8)  # the swizzle that TMA undoes
+        isa.stmatrix(buffer, (row, vector * VECTOR), results[(left + x) // 2 :])
+    isa.fence_proxy_async()
+    isa.named_barrier(barrier, WARPGROUP)  # the buffer is full
+    if thread == 0:
+        isa.tma_store(d, corner[0], corner[1] + left, buffer)
+        isa.tma_store_commit()
 
 
 @cuda.jit(device=True)
 def store_tile(
     tile: Tiling, accumulator: Array, consumer: int, finish: Finish, output: Output, corner: Pair
 ) -> None:
-    """Write a warpgroup's accumulator to D, a panel at a time. The last store is left running."""
+    """Write a warpgroup's accumulator to D, a panel at a time."""
     shape = tile.consumers, BUFFERS, PANEL, PANEL
     staging = cuda.shared.array(shape, tile.element, alignment=1024)
-    bias = cuda.local.array((tile.block_n + 31) // 32, tile.element)
-    values = cuda.local.array(PANEL // 2, float32)  # this thread's share of a panel
-    leader = cuda.threadIdx.x % WARPGROUP == 0
-    top, edge = corner[0] + consumer * PANEL, corner[1]
-    if finish.adds_bias:
-        load_bias(tile, bias, output[1], edge)
-    for panel in unroll(tile.panels_n):
-        # Two buffers alternate, from tile to tile too: TMA drains one while the other is filled.
-        buffer = staging[consumer, uint32(output[3] * tile.panels_n + panel) % BUFFERS]
-        left = min(panel * PANEL, tile.block_n - PANEL)  # the last may overlap the one before it
-        for i in unroll(PANEL // 2):
-            values[i] = accumulator[left // 2 + i]
-        for x in unroll(0, PANEL, FRAGMENT):  # all at once, so that any loads of C overlap
-            finish_fragment(values[x // 2 :], finish.add_terms, output, (top, edge + left + x))
-        if leader:
-            isa.tma_store_wait(BUFFERS - 1)
-        isa.named_barrier(1 + consumer, WARPGROUP)  # the buffer is free
-        for x in unroll(0, PANEL, FRAGMENT):
-            if finish.adds_bias:
-                add_bias(values[x // 2 :], bias, left + x)
-            stage_fragment(buffer, values[x // 2 :], x, finish.activate)
-        isa.fence_proxy_async()
-        isa.named_barrier(1 + consumer, WARPGROUP)  # the buffer is full
-        if leader:
-            isa.tma_store(output[0], top, edge + left, buffer)
-            isa.tma_store_commit()
+    results = cuda.local.array(tile.block_n // 2, tile.element)
+    own_corner = corner[0] + consumer * PANEL, corner[1]
+    round_tile(tile, accumulator, results, finish, output, own_corner)
+    for panel in unroll(tile.panels_n):  # TMA drains one buffer while the other is filled
+        store_panel(tile, staging[consumer, panel % BUFFERS], results, panel, output[0], own_corner)

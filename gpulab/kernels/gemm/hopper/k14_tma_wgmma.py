@@ -48,7 +48,7 @@ def build(tile: "TmaWgmma", epilogue: Epilogue) -> Any:
             if cuda.threadIdx.x == 0 and ahead < steps:
                 load_stage(tile, ring, step % stages, (a, b), corner, ahead * PANEL)
 
-        store_tile(tile, accumulator, consumer, finish, (d, terms, (m, n), 0), corner)
+        store_tile(tile, accumulator, consumer, finish, (d, terms, (m, n)), corner)
         isa.tma_store_wait(0)  # shared memory must outlive the last store
 
     return tma_wgmma_gemm

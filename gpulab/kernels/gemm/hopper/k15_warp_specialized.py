@@ -80,7 +80,7 @@ def build(tile: "WarpSpecialized", epilogue: Epilogue) -> Any:
             isa.setmaxnreg_inc(tile.consumer_registers)
             consumer = uint32(cuda.threadIdx.x // WARPGROUP - 1)
             consume(tile, ring, accumulator, consumer, (0, steps), release=release_stage)
-            store_tile(tile, accumulator, consumer, finish, (d, terms, (m, n), 0), corner)
+            store_tile(tile, accumulator, consumer, finish, (d, terms, (m, n)), corner)
             isa.tma_store_wait(0)  # shared memory must outlive the last store
 
     return warp_specialized_gemm

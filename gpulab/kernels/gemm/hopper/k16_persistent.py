@@ -4,30 +4,100 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from gpulab import cuda, float32, int32, isa, uint32, uint64
+from gpulab import Array, cuda, float32, int32, isa, uint32, uint64, unroll
 from gpulab.core.tensor import ceil_div
 from gpulab.isa import TensorMap
-from gpulab.isa.warpgroup_mma import PANEL, WARPGROUP
+from gpulab.isa.warpgroup_mma import PANEL
 from gpulab.kernels.gemm.epilogue import Epilogue, Terms
-from gpulab.kernels.gemm.hopper.epilogue import finish_for, store_tile
-from gpulab.kernels.gemm.hopper.k15_warp_specialized import consume, release_stage
-from gpulab.kernels.gemm.hopper.mainloop import ceil_div32, inside, load_stage, stage_and_phase
-from gpulab.kernels.gemm.hopper.tiling import Tiling
+from gpulab.kernels.gemm.hopper import tuning
+from gpulab.kernels.gemm.hopper.epilogue import Finish, Output, finish_for, round_tile, store_panel
+from gpulab.kernels.gemm.hopper.k15_warp_specialized import release_stage
+from gpulab.kernels.gemm.hopper.mainloop import (
+    Ring,
+    ceil_div32,
+    inside,
+    load_stage,
+    multiply_stage,
+    stage_and_phase,
+    warp_index,
+)
+from gpulab.kernels.gemm.hopper.tiling import BUFFERS, SECTOR, Tiling
 from gpulab.kernels.gemm.operation import GemmProblem
 
 
 @cuda.jit(device=True)
-def tile_corner(tile: "Persistent", height: int, number: int, m: int, n: int) -> Any:
-    """Where tile `number` starts, going down a band of rows and then to the band's next column.
+def count_tiles(tile: "Persistent", m: int, n: int) -> Any:
+    """How many tiles this block computes."""
+    tiles = tile.cluster * ceil_div32(m, tile.height) * ceil_div32(n, tile.width)
+    return ceil_div32(tiles - cuda.blockIdx.x, cuda.gridDim.x)
+
+
+@cuda.jit(device=True)
+def tile_corner(tile: "Persistent", done: int, m: int, n: int) -> Any:
+    """Where this block's tile starts, after `done` others. Tiles go down a band, column by column.
 
     Tiles that run together then form a square, whose rows of A and columns of B they share in L2.
     """
-    down, across = ceil_div32(m, height), ceil_div32(n, tile.block_n)
-    rows = min(ceil_div32(tile.band, height), down)
+    number = uint32(cuda.blockIdx.x + done * cuda.gridDim.x) // uint32(tile.cluster)
+    down, across = ceil_div32(m, tile.height), ceil_div32(n, tile.width)
+    rows = min(ceil_div32(tile.band, tile.height), down)
     top = uint32(number) // uint32(rows * across) * rows
     within, rows = uint32(number - top * across), uint32(min(rows, down - top))
-    row, col = int32((top + within % rows) * height), int32(within // rows * tile.block_n)
-    return inside(row, height, m), inside(col, tile.block_n, n)
+    row, col = int32((top + within % rows) * tile.height), int32(within // rows * tile.width)
+    row += int32(cuda.blockIdx.x % tile.cluster_m * tile.block_m)  # a cluster's are neighbours
+    col += int32(cuda.blockIdx.x % tile.cluster_n * tile.block_n)
+    row = inside(row, tile.block_m, m, SECTOR if tile.transpose_a else 1)
+    return row, inside(col, tile.block_n, n, SECTOR)
+
+
+@cuda.jit(device=True)
+def multiply_next(
+    tile: Tiling, ring: Ring, step: int, accumulator: Array, consumer: int, release: Any
+) -> None:
+    """One iteration of `consume`'s loop."""
+    multiply_stage(tile, ring, step, accumulator, consumer, first=False)
+    isa.wgmma_wait(1)
+    release(tile, ring[3], step - 1)
+
+
+@cuda.jit(device=True)
+def consume_tiles(
+    tile: "Persistent", ring: Ring, steps: int, finish: Finish, output: Output, release: Any
+) -> None:
+    """A consumer's loop over the block's tiles. It stores each while it multiplies the next."""
+    shape = tile.consumers, BUFFERS, PANEL, PANEL
+    staging = cuda.shared.array(shape, tile.element, alignment=1024)
+    accumulator = cuda.local.array(tile.block_n // 2, float32)  # 64 × block_n, over 128
+    results = cuda.local.array(tile.block_n // 2, tile.element)  # rounded, and waiting to be stored
+    consumer, (d, _, (m, n)) = uint32(warp_index() // 4 - 1), output
+    tiles, (top, left) = count_tiles(tile, m, n), tile_corner(tile, 0, m, n)
+    corner, stored = (top + consumer * PANEL, left), 0
+
+    for done in range(tiles):
+        start, stop = int32(done * steps), int32((done + 1) * steps)
+        multiply_stage(tile, ring, start, accumulator, consumer, first=True)
+        for panel in unroll(tile.panels_n):  # after each early step, one panel of the last tile
+            if start + 1 + panel < stop:
+                multiply_next(tile, ring, start + 1 + panel, accumulator, consumer, release)
+            if tile.defer_stores and done > 0:
+                buffer = staging[consumer, uint32(stored) % BUFFERS]
+                store_panel(tile, buffer, results, panel, d, corner)
+                stored += 1
+        if done > 0:
+            top, left = tile_corner(tile, done, m, n)
+            corner = top + consumer * PANEL, left
+        for step in range(int32(start + 1 + tile.panels_n), stop):
+            multiply_next(tile, ring, step, accumulator, consumer, release)
+        isa.wgmma_wait(0)
+        release(tile, ring[3], stop - 1)
+
+        round_tile(tile, accumulator, results, finish, output, corner)
+        if done == tiles - 1 or not tile.defer_stores:
+            for panel in unroll(tile.panels_n):
+                buffer = staging[consumer, uint32(stored) % BUFFERS]
+                store_panel(tile, buffer, results, panel, d, corner)
+                stored += 1
+    isa.tma_store_wait(0)  # shared memory must outlive the last store
 
 
 @cache
@@ -43,11 +113,9 @@ def build(tile: "Persistent", epilogue: Epilogue) -> Any:
         tiles_b = cuda.shared.array((stages, tile.rows_b, PANEL), element, alignment=1024)
         full = cuda.shared.array(stages, uint64)
         empty = cuda.shared.array(stages, uint64)
-        accumulator = cuda.local.array(tile.block_n // 2, float32)  # 64 × block_n, over 128
         ring = tiles_a, tiles_b, full, empty
-        block, blocks = cuda.blockIdx.x, cuda.gridDim.x
-        tiles = ceil_div32(m, tile.block_m) * ceil_div32(n, tile.block_n)
-        my_tiles, steps = ceil_div32(tiles - block, blocks), ceil_div32(k, PANEL)
+        tiles, steps = count_tiles(tile, m, n), ceil_div32(k, PANEL)
+        corner = tile_corner(tile, 0, m, n)
 
         if cuda.threadIdx.x < stages:
             isa.mbarrier_init(full, cuda.threadIdx.x, 1)
@@ -58,31 +126,27 @@ def build(tile: "Persistent", epilogue: Epilogue) -> Any:
         cuda.syncthreads()
         isa.follow_previous_kernel()  # everything above may overlap that kernel's end
 
-        if cuda.threadIdx.x < WARPGROUP:  # the producer
+        warp = warp_index()
+        if warp < 4:  # the producer
             isa.setmaxnreg_dec(tile.producer_registers)
-            if cuda.threadIdx.x == 0:
-                for done in range(my_tiles):
-                    corner = tile_corner(tile, tile.block_m, block + done * blocks, m, n)
+            if warp == 0 and isa.elect_one():
+                for done in range(tiles):
+                    if done > 0:
+                        corner = tile_corner(tile, done, m, n)
                     for i in range(steps):
                         stage, phase = stage_and_phase(tile, done * steps + i)
                         isa.mbarrier_wait(empty, stage, phase - 1)
                         load_stage(tile, ring, stage, (a, b), corner, i * PANEL)
         else:  # the consumers
             isa.setmaxnreg_inc(tile.consumer_registers)
-            consumer = uint32(cuda.threadIdx.x // WARPGROUP - 1)
-            for done in range(my_tiles):
-                corner = tile_corner(tile, tile.block_m, block + done * blocks, m, n)
-                span = done * steps, (done + 1) * steps
-                consume(tile, ring, accumulator, consumer, span, release=release_stage)
-                store_tile(tile, accumulator, consumer, finish, (d, terms, (m, n), done), corner)
-            isa.tma_store_wait(0)  # shared memory must outlive the last store
+            consume_tiles(tile, ring, steps, finish, (d, terms, (m, n)), release=release_stage)
 
     return persistent_gemm
 
 
 @dataclass(frozen=True)
 class Persistent(Tiling):
-    """The producer loads a block's next tile while its consumers store the last one."""
+    """Loads, products and stores all overlap, from one tile of a block to its next."""
 
     name = "persistent"
     may_be_zero = ("sms",)
@@ -91,15 +155,23 @@ class Persistent(Tiling):
     band: int = 2048  # tiles are visited in bands of this many rows
     sms: int = 0  # the most SMs to use; 0 means all
     block_m: int = 128
+    defer_stores: bool = True  # until the next tile's first steps
+    evict_b_first: bool = False  # from L2, to keep A there for the next wave; not in a multicast
+
+    height = property(lambda t: t.cluster_m * t.block_m)  # of a whole cluster's tiles
+    width = property(lambda t: t.cluster_n * t.block_n)
+
+    def configured(self, p: GemmProblem, choice: tuning.Choice) -> Tiling:
+        return super().configured(p, choice)(evict_b_first=tuning.b_passes_through(p, self.band))
+
+    def blocks(self, p: GemmProblem) -> int:
+        """The fewest that finish in as few rounds as all the SMs would."""
+        tiles = ceil_div(p.m, self.height) * ceil_div(p.n, self.width)
+        rounds = ceil_div(tiles, max((self.sms or p.device.sm_count) // self.cluster, 1))
+        return int(self.cluster * ceil_div(tiles, rounds))
 
     def plan(self, p: GemmProblem) -> None:
-        tiles = ceil_div(p.m, self.block_m) * ceil_div(p.n, self.block_n)
-        self.launch_tiles(p, build, fewest_workers(tiles, self.sms or p.device.sm_count))
-
-
-def fewest_workers(tiles: int, available: int) -> int:
-    """How many workers finish `tiles` in as few rounds as all those available would."""
-    return ceil_div(tiles, ceil_div(tiles, available))
+        self.launch_tiles(p, build, self.blocks(p))
 
 
 persistent = Persistent()

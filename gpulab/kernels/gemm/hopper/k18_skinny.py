@@ -1,5 +1,6 @@
 """For a product with too few tiles to fill the GPU: small tiles, swapped operands and split K."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -13,10 +14,16 @@ from gpulab.kernels.gemm import reduction
 from gpulab.kernels.gemm.epilogue import Epilogue, Terms, make_finish
 from gpulab.kernels.gemm.hopper import tuning
 from gpulab.kernels.gemm.hopper.k15_warp_specialized import consume, release_stage
+from gpulab.kernels.gemm.hopper.k17_clustered import (
+    CLUSTER,
+    release_to_both,
+    share_stage,
+    wait_for_last_releases,
+)
 from gpulab.kernels.gemm.hopper.mainloop import ceil_div32, inside, load_stage, stage_and_phase
-from gpulab.kernels.gemm.hopper.tiling import Tiling
+from gpulab.kernels.gemm.hopper.tiling import SECTOR, Tiling
 from gpulab.kernels.gemm.operation import GemmProblem
-from gpulab.kernels.gemm.sizes import Pair
+from gpulab.kernels.gemm.sizes import Pair, require_multiple
 
 
 @cuda.jit(device=True)
@@ -54,8 +61,9 @@ def store_directly(
 @cache
 def build(tile: "Skinny", epilogue: Epilogue) -> Any:
     finish = make_finish(epilogue, approximate=True)
+    load, release = (share_stage, release_to_both) if tile.paired else (load_stage, release_stage)
 
-    @cuda.jit(launch_bounds=(tile.threads, 1))
+    @cuda.jit(launch_bounds=(tile.threads, 1), cluster=CLUSTER if tile.paired else None)
     def skinny_gemm(a: TensorMap, b: TensorMap, outs: Array, terms: Terms, k: int) -> None:
         tiles_a = cuda.shared.array((tile.stages, tile.rows_a, PANEL), tile.element, alignment=1024)
         tiles_b = cuda.shared.array((tile.stages, tile.rows_b, PANEL), tile.element, alignment=1024)
@@ -64,7 +72,7 @@ def build(tile: "Skinny", epilogue: Epilogue) -> Any:
         accumulator = cuda.local.array(tile.block_n // 2, float32)  # 64 × block_n, over 128
         ring = tiles_a, tiles_b, full, empty
         rows = outs.shape[2 if tile.swap else 1]
-        top = inside(cuda.blockIdx.x * tile.block_m, tile.block_m, rows)
+        top = inside(cuda.blockIdx.x * tile.block_m, tile.block_m, rows, SECTOR)
         corner = top, cuda.blockIdx.y * tile.block_n
         split, splits = uint32(cuda.blockIdx.z), uint32(cuda.gridDim.z)
         share, extra = uint32(ceil_div32(k, PANEL)) // splits, uint32(ceil_div32(k, PANEL)) % splits
@@ -72,21 +80,26 @@ def build(tile: "Skinny", epilogue: Epilogue) -> Any:
 
         if cuda.threadIdx.x < tile.stages:
             isa.mbarrier_init(full, cuda.threadIdx.x, 1)
-            isa.mbarrier_init(empty, cuda.threadIdx.x, tile.consumers)
+            isa.mbarrier_init(empty, cuda.threadIdx.x, tile.cluster * tile.consumers)
             isa.prefetch_tensor_map(a)
             isa.prefetch_tensor_map(b)
-        cuda.syncthreads()
+        if tile.paired:
+            isa.cluster_sync()
+        else:
+            cuda.syncthreads()
         isa.follow_previous_kernel()
 
         warpgroup = uint32(cuda.threadIdx.x // WARPGROUP)
         if warpgroup < tile.consumers:
-            consume(tile, ring, accumulator, warpgroup, (0, steps), release=release_stage)
+            consume(tile, ring, accumulator, warpgroup, (0, steps), release=release)
             store_directly(tile, accumulator, corner, outs[split], finish, terms)
         elif cuda.threadIdx.x % WARPGROUP == 0:  # the producer
             for step in range(steps):
                 stage, phase = stage_and_phase(tile, step)
                 isa.mbarrier_wait(empty, stage, phase - 1)
-                load_stage(tile, ring, stage, (a, b), corner, (first + step) * PANEL)
+                load(tile, ring, stage, (a, b), corner, (first + step) * PANEL)
+            if tile.paired:
+                wait_for_last_releases(tile, empty, steps)
 
     return skinny_gemm
 
@@ -102,16 +115,27 @@ class Skinny(Tiling):
     stages: int = 8
     splits: int = 1
     swap: bool = True
+    paired: bool = False  # in clusters that share the short side's operand
 
+    cluster_m = property(lambda t: CLUSTER if t.paired else 1)
     threads = property(lambda t: t.consumers * WARPGROUP + WARP_SIZE)
+
+    def check(self) -> None:
+        super().check()
+        if self.paired:
+            require_multiple(self, "block_n", 8 * CLUSTER, "each block loads half, in eights")
 
     def suits(self, p: GemmProblem) -> bool:
         return not tuning.best_of_all(p).staged
 
-    def tuned(self, p: GemmProblem) -> "Skinny":
-        block_m, block_n, splits, swap, *_ = tuning.fastest(p, tuning.skinny_choices(p))
+    def choices(self, p: GemmProblem) -> Iterator[tuning.Choice]:
+        return tuning.skinny_choices(p)
+
+    def configured(self, p: GemmProblem, choice: tuning.Choice) -> "Skinny":
+        block_m, block_n, splits, swap, *_ = choice
         a, b = (p.b.T, p.a.T) if swap else (p.a, p.b)
         tile = self.sized(a, b, block_m=block_m, block_n=block_n, splits=splits, swap=swap)
+        tile = tile(paired=choice.cluster != (1, 1), realign=choice.realign)
         blocks = ceil_div(a.shape[0], block_m) * ceil_div(b.shape[1], block_n) * splits
         if blocks > p.device.sm_count:  # let two share an SM, so that neither waits for the other
             return tile(stages=min(tile.stages, max((tile.max_stages - 1) // 2, 3)))
@@ -121,7 +145,8 @@ class Skinny(Tiling):
         a, b = (p.b.T, p.a.T) if self.swap else (p.a, p.b)
         tile, maps = self(splits=1).for_operands(p, a, b)  # it reads the splits from the grid
         splits = min(self.splits, ceil_div(p.k, PANEL))  # each must get a step
-        grid = ceil_div(a.shape[0], self.block_m), ceil_div(b.shape[1], self.block_n), splits
+        down = ceil_div(a.shape[0], self.cluster * self.block_m) * self.cluster
+        grid = down, ceil_div(b.shape[1], self.block_n), splits
         if splits == 1:
             outs, epilogue, terms = p.d[None], p.epilogue, p.terms()
         else:  # the epilogue must wait for the whole sum

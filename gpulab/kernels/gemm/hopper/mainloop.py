@@ -6,6 +6,7 @@ A block numbers its steps along K from the kernel's start, and they go round the
 from typing import Any
 
 from gpulab import Array, cuda, int32, isa, uint32, unroll
+from gpulab.core.hardware import WARP_SIZE
 from gpulab.isa.warpgroup_mma import MMA_K, PANEL
 from gpulab.kernels.gemm.hopper.tiling import Tiling
 from gpulab.kernels.gemm.sizes import Pair
@@ -21,6 +22,12 @@ def ceil_div32(length: int, part: int) -> Any:
 
 
 @cuda.jit(device=True)
+def warp_index() -> Any:
+    """The shuffle shows the compiler that all lanes agree, so it can use uniform registers."""
+    return cuda.shfl_sync(0xFFFFFFFF, int32(cuda.threadIdx.x // WARP_SIZE), 0)
+
+
+@cuda.jit(device=True)
 def stage_and_phase(tile: Tiling, step: int) -> tuple[Any, Any]:
     """A step's stage, and the phase that this stage's barriers are in while it is used."""
     count, stages = uint32(step), uint32(tile.stages)  # unsigned division is cheaper
@@ -28,13 +35,13 @@ def stage_and_phase(tile: Tiling, step: int) -> tuple[Any, Any]:
 
 
 @cuda.jit(device=True)
-def inside(start: int, side: int, length: int) -> Any:
+def inside(start: int, side: int, length: int, multiple: int) -> Any:
     """Move a tile that hangs over an edge back, because TMA fills in zeros slower than it loads.
 
     It then overlaps its neighbour, and both store the same values there. It still starts at a
-    multiple of 16 elements, which is a sector.
+    `multiple`, which along a matrix's rows should be a whole sector.
     """
-    return int32(min(start, max(ceil_div32(length, 16) * 16 - side, 0)))
+    return int32(min(start, max(ceil_div32(length, multiple) * multiple - side, 0)))
 
 
 @cuda.jit(device=True)
@@ -53,7 +60,7 @@ def load_stage(tile: Tiling, ring: Ring, stage: int, maps: Maps, corner: Pair, k
         isa.tma_load(tiles_a[stage, first:], a, row, col, full, stage)
     for first in unroll(0, tile.rows_b, tile.box_b):
         row, col = box_corner(corner[1] + first, k, tile.transpose_b)
-        isa.tma_load(tiles_b[stage, first:], b, row, col, full, stage)
+        isa.tma_load(tiles_b[stage, first:], b, row, col, full, stage, tile.evict_b_first)
 
 
 @cuda.jit(device=True)

@@ -4,11 +4,12 @@ A step along K is 64 elements deep, which gives the 128-byte rows that the swizz
 want. Each warpgroup that multiplies takes 64 rows of the block tile. 64 × 64 elements are a panel.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from gpulab import float16
-from gpulab.core.hardware import architecture
+from gpulab.core.hardware import LINE_BYTES, SECTOR_BYTES, architecture
 from gpulab.core.tensor import Tensor, ceil_div
 from gpulab.isa import TensorMap
 from gpulab.isa.warpgroup_mma import PANEL, PANEL_BYTES, WARPGROUP
@@ -18,6 +19,7 @@ from gpulab.kernels.gemm.sizes import VECTOR_BYTES
 from gpulab.runtime.packing import runs_down_columns
 
 VECTOR = VECTOR_BYTES // 2  # 16-bit elements in a vector
+SECTOR = SECTOR_BYTES // 2
 BUFFERS = 2  # panels in which each consumer stages its results
 BARRIER_BYTES = 1024  # set aside for the barriers, which the next array's alignment pads to this
 
@@ -31,23 +33,26 @@ class Tiling(HalfGemmRung):
     transpose_a: bool = field(default=False, repr=False)
     transpose_b: bool = field(default=False, repr=False)
     element: Any = field(default=float16, repr=False)
+    realign: bool = field(default=False, repr=False)  # copy the smaller operand to aligned rows
     if TYPE_CHECKING:  # each kernel's own class gives the sizes
         block_m: int
         block_n: int
         stages: int
 
-    cluster = 1
+    evict_b_first = False
+    cluster_m = cluster_n = property(lambda t: 1)  # a cluster's blocks, down and across
+    cluster = property(lambda t: t.cluster_m * t.cluster_n)
     widths = range(PANEL, 257, 16)
     consumers = property(lambda t: t.block_m // PANEL)
     threads = property(lambda t: (1 + t.consumers) * WARPGROUP)
     # Three warpgroups start with 168 registers a thread: 3 × 168 = 40 + 2 × 232. Two have plenty.
     producer_registers, consumer_registers = 40, property(lambda t: 232 if t.consumers > 1 else 256)
     panels_n = property(lambda t: ceil_div(t.block_n, PANEL))
-    # A stage's rows of 64 elements, and how many one TMA box brings: all, or a transposed panel.
+    # A stage's rows of 64 elements. A TMA box brings one block's share, or a transposed panel.
     rows_a = property(lambda t: t.block_m)
     rows_b = property(lambda t: t.panels_n * PANEL if t.transpose_b else t.block_n)
-    box_a = property(lambda t: PANEL if t.transpose_a else t.block_m)
-    box_b = property(lambda t: PANEL if t.transpose_b else t.block_n)
+    box_a = property(lambda t: PANEL if t.transpose_a else t.block_m // t.cluster_n)
+    box_b = property(lambda t: PANEL if t.transpose_b else t.block_n // t.cluster_m)
     stage_bytes = property(lambda t: (t.rows_a + t.rows_b) * PANEL * 2)
     staging_bytes = property(lambda t: t.consumers * BUFFERS * PANEL_BYTES)
 
@@ -77,16 +82,26 @@ class Tiling(HalfGemmRung):
         return tile(stages=min(tile.max_stages, 16))
 
     def tuned(self, p: GemmProblem) -> "Tiling":
-        best = tuning.fastest(p, tuning.staged_choices(self.cluster))
-        return self.sized(p.a, p.b, block_m=best.block_m, block_n=best.block_n)
+        return self.configured(p, tuning.fastest(p, self.choices(p)))
+
+    def choices(self, p: GemmProblem) -> Iterator[tuning.Choice]:
+        return tuning.staged_choices()
+
+    def configured(self, p: GemmProblem, choice: tuning.Choice) -> "Tiling":
+        tile = self.sized(p.a, p.b, block_m=choice.block_m, block_n=choice.block_n)
+        return tile(realign=choice.realign)
 
     def for_operands(self, p: GemmProblem, a: Tensor, b: Tensor) -> tuple[Any, list[TensorMap]]:
         """The tile to compile for `a @ b`, and their tensor maps."""
         turned = runs_down_columns(a), runs_down_columns(b.T)
-        tile = self(transpose_a=turned[0], transpose_b=turned[1], element=a.dtype.type)
+        layouts = {"transpose_a": turned[0], "transpose_b": turned[1]}
+        tile = self(**layouts, element=a.dtype.type, realign=False)  # the kernel is the same
         # TMA clips at the edges by itself, but every row must start on a 16-byte boundary.
         stored = a.T if turned[0] else a, b if turned[1] else b.T
-        rows = [p.packed(x, align=VECTOR_BYTES, pitched=True) for x in stored]
+        aligns = [VECTOR_BYTES, VECTOR_BYTES]
+        if self.realign:
+            aligns[a.size > b.size] = LINE_BYTES
+        rows = [p.packed(x, align=n, pitched=True) for x, n in zip(stored, aligns, strict=True)]
         boxes = (tile.box_a, PANEL), (tile.box_b, PANEL)
         return tile, [TensorMap(x, box, swizzle=128) for x, box in zip(rows, boxes, strict=True)]
 

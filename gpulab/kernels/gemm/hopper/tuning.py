@@ -1,35 +1,45 @@
-"""Which tile, and how many splits of K, suit a product on Hopper: a model of each wave's time.
+"""Which tile, cluster and number of splits suit a product on Hopper: a model of each wave's time.
 
-The constants are in nanoseconds, fitted to sweeps on an H200. They only have to rank candidates.
+The constants are in nanoseconds. They only have to rank candidates, and `tools/tile_model.py` fits
+them to a sweep on an H200.
 """
 
 import math
-from collections.abc import Iterator
-from itertools import chain
+from collections.abc import Iterable, Iterator
+from functools import lru_cache, partial
+from itertools import chain, product
 from typing import NamedTuple
 
-from gpulab.core.hardware import SECTOR_BYTES
+from gpulab.core.hardware import LINE_BYTES
 from gpulab.core.tensor import Tensor, ceil_div
 from gpulab.isa.warpgroup_mma import PANEL
 from gpulab.kernels.gemm.operation import GemmProblem
-from gpulab.kernels.gemm.sizes import VECTOR_BYTES, slowest
+from gpulab.kernels.gemm.sizes import VECTOR_BYTES, Pair, slowest
 
-STEP = 90.0  # the least that a step along K takes
-PRODUCT = 0.02  # a step's multiplying, for each element of the tile
-SHARED_ROW = 0.59  # a row passes into shared memory, or out of it to a warpgroup
-ROW = 1.0  # TMA loads a row of 64 elements
-EMPTY_ROW = 1.0  # more to fill one past the matrix's edge with zeros
-MISALIGNED = 1.1  # the share more for a row that does not start on a sector
-L2_ROW = 1.56  # a row's share of the L2 cache, when every SM is loading
-MEMORY_BYTE = 0.0314  # likewise for a byte of the operands, from main memory
-UNEVEN = 1.4  # an early start on just over half of the SMs spreads the blocks badly
-CLUSTER_STEP = 320.0  # the least step where two blocks must keep in step
-IN_STEP = 288.0  # and what that adds to each wave
-WAVE = 803.0  # a wave's first load and last store
-STAGED = 0.0504  # storing an element of a tile with TMA,
-DIRECT = 0.0768  # and without
-SECOND_KERNEL = 984.0
-PARTIAL = 0.3  # an SM adds one element of a partial product
+STEP = 107.0  # the least that a step along K takes
+PRODUCT = 0.0146  # a step's multiplying, for each element of the tile
+SHARED_ROW = 0.403  # a row of 64 passes into shared memory, or out of it to a warpgroup
+L2_ROW = 0.723  # a row's share of the L2 cache, when every SM is loading
+STRADDLING = 1.24  # the share more for a row that lies across two lines
+MISALIGNED = 1.51  # and more again if rows start in the middle of a sector
+EMPTY_ROW = 4.15  # TMA fills a row past the matrix's edge with zeros
+CLUSTER_ROW = 0.785  # a row, where two blocks must keep in step
+MEMORY_BYTE = 0.0279  # a byte at one SM's share of main memory
+UNEVEN = 1.2  # an early start on just over half of the SMs spreads the blocks badly
+START = 1650.0  # the first load and the last store
+CROWDED = 685.0  # more if the kernel before has left no idle SMs to start on
+CLUSTER_START = 239.0
+ROUNDING = 0.0517  # an element's part of an epilogue that the tensor cores wait for
+STAGED = 0.0993  # storing it with TMA, when every SM is storing,
+DIRECT = 0.151  # or without TMA,
+SPLIT = 0.279  # or in FP32
+SECOND_KERNEL = 645.0
+PARTIAL = 0.0777  # an SM adds one element of a partial product
+COPY = 1980.0  # a kernel that realigns an operand,
+COPY_BYTE = 0.112  # and an SM's share of its work
+
+_L2_HOLDS = 24 << 20  # bytes that all SMs read, of which each half of the cache keeps a copy
+_overlapped = partial(slowest, sharpness=3)
 
 
 class Choice(NamedTuple):
@@ -38,74 +48,104 @@ class Choice(NamedTuple):
     splits: int = 1
     swap: bool = False
     staged: bool = True  # it stores with TMA, as all but `skinny` do
-    cluster: int = 1  # blocks, one above the other, that share their loads of B
+    cluster: Pair = (1, 1)  # blocks down, which share B, and across, which share A
+    realign: bool = False  # the smaller operand is first copied to aligned rows
 
 
-def is_misaligned(operand: Tensor) -> bool:
-    """Whether TMA can read it in place, but has to start rows in the middle of a sector."""
-    return math.gcd(max(operand.strides), operand.alignment, SECTOR_BYTES) == VECTOR_BYTES
+def row_cost(operand: Tensor) -> float:
+    """What loading a row costs, as a multiple of an aligned row's cost."""
+    alignment = math.gcd(max(operand.strides), operand.alignment, LINE_BYTES)
+    if alignment < VECTOR_BYTES:  # TMA cannot read it, so it gets an aligned copy
+        return 1
+    return 1 + STRADDLING * (1 - alignment / LINE_BYTES) + MISALIGNED * (alignment == VECTOR_BYTES)
 
 
-def overhang(length: int, side: int) -> int:
-    """The rows of the last tile that lie past the edge, once it has been moved inside."""
-    return max(side - length, -length % 16)
+def b_passes_through(p: GemmProblem, band: int) -> bool:
+    """Whether waves reuse a band of A, while B is too large to stay in L2 for the next band."""
+    return p.m >= band and p.b.size * p.b.itemsize > _L2_HOLDS
 
 
 def nanoseconds(p: GemmProblem, choice: Choice) -> float:
-    block_m, block_n, splits, swap, staged, cluster = choice
+    block_m, block_n, splits, swap, staged, (cluster_m, cluster_n), realign = choice
     m, n, sms = *((p.n, p.m) if swap else (p.m, p.n)), p.device.sm_count
-    down, across = ceil_div(m, block_m * cluster) * cluster, ceil_div(n, block_n)
+    down = ceil_div(m, block_m * cluster_m) * cluster_m
+    across = ceil_div(n, block_n * cluster_n) * cluster_n
     blocks, steps = down * across * splits, ceil_div(ceil_div(p.k, PANEL), splits)
-    waves = ceil_div(blocks, sms)
+    waves, elements, paired = ceil_div(blocks, sms), block_m * block_n, cluster_m * cluster_n > 1
 
-    # A lone wave waits for its corner tile. Over many waves, the edge's cost is shared out.
-    below, beside = min(overhang(m, block_m * cluster), block_m), overhang(n, block_n) / cluster
-    if not staged:
-        beside = across * block_n - n
+    # Rows past the edges, once tiles have been moved inside. A lone wave waits for its corner tile.
+    below = max(block_m - m, 0 if staged else -m % 16)
+    beside = max(block_n - n, -n % 16) if staged else across * block_n - n
     empty = max((below + beside) / waves, below / down + beside / across)
-    a, b = (1 + MISALIGNED * is_misaligned(x) for x in ((p.b, p.a) if swap else (p.a, p.b)))
-    loading = ROW * (a * block_m + b * block_n / cluster) + EMPTY_ROW * empty
 
-    sharing = SHARED_ROW * (block_m + block_n + block_m // PANEL * (PANEL + block_n))
-    least = CLUSTER_STEP if cluster > 1 else STEP
+    costs = [row_cost(x) for x in ((p.b, p.a) if swap else (p.a, p.b))]
+    if realign:
+        costs[m > n] = 1
+    rows_loaded = costs[0] * block_m / cluster_n + costs[1] * block_n / cluster_m
+    in_the_sm = _overlapped(
+        STEP,
+        PRODUCT * elements,
+        SHARED_ROW * (block_m + block_n + block_m // PANEL * (PANEL + block_n)),
+        EMPTY_ROW * empty,
+        CLUSTER_ROW * paired * (block_m + block_n),
+    )
 
-    def wave(running: float) -> float:
-        from_l2 = L2_ROW * (a * m / down + b * n / across / cluster) * running / sms
-        from_memory = MEMORY_BYTE * 2 * (m + n) * PANEL * splits * running / blocks / sms
-        if waves == 1 and 0.5 < running / sms < 0.7:
-            from_memory, from_l2 = UNEVEN * from_memory, UNEVEN * from_l2
-        step = slowest(least, PRODUCT * block_m * block_n, sharing, loading, from_l2, from_memory)
-        return WAVE + steps * step + (STAGED if staged else DIRECT) * block_m * block_n
+    def mainloop(running: float) -> float:
+        load = running / sms * (UNEVEN if waves == 1 and 0.5 < running / sms < 0.7 else 1)
+        from_memory = MEMORY_BYTE * 2 * (m + n) * PANEL * splits / blocks
+        return steps * _overlapped(in_the_sm, load * L2_ROW * rows_loaded, load * from_memory)
 
-    if staged:  # persistent blocks share the tiles out evenly
-        return waves * (wave(blocks / waves) + IN_STEP * (cluster - 1))
-    adding = SECOND_KERNEL + PARTIAL * (splits + 1) * m * n / sms if splits > 1 else 0
-    return (waves - 1) * wave(sms) + wave(blocks - (waves - 1) * sms) + adding
+    fixed = START + CROWDED * (2 * blocks > sms) + CLUSTER_START * paired
+    fixed += realign * (COPY + COPY_BYTE * 2 * min(m, n) * p.k / sms)
+    if staged:  # persistent blocks share the tiles out evenly, and defer all stores but the last
+        storing = STAGED * elements * blocks / waves / sms * (waves - 1) / waves
+        return fixed + waves * _overlapped(mainloop(blocks / waves) + ROUNDING * elements, storing)
+    if splits > 1:
+        fixed += SECOND_KERNEL + PARTIAL * (splits + 1) * m * n / sms
+    fixed += waves * (SPLIT if splits > 1 else DIRECT) * elements
+    return fixed + (waves - 1) * mainloop(sms) + mainloop(blocks - (waves - 1) * sms)
 
 
-def staged_choices(cluster: int = 1) -> Iterator[Choice]:
-    widths = range(256, PANEL - 1, -16)
-    return (Choice(rows, cols, cluster=cluster) for rows in (128, 64) for cols in widths)
+def staged_choices(*clusters: Pair) -> Iterator[Choice]:
+    sizes = product(clusters or [(1, 1)], (128, 64), range(256, PANEL - 1, -16))
+    return (Choice(rows, cols, cluster=cluster) for cluster, rows, cols in sizes)
+
+
+def cluster_choices() -> Iterator[Choice]:
+    return staged_choices((2, 1), (1, 2))
 
 
 def skinny_choices(p: GemmProblem) -> Iterator[Choice]:
     """The shorter side goes across, in equal parts. Splits fill about a half to three waves."""
     short, long = sorted((p.m, p.n))
-    parts = {ceil_div(short, 8 * count) * 8 for count in (1, 2, 3, 4)}
-    for block_n in sorted(width for width in parts | {16, 32, 64, 128} if width < short + 8):
-        for block_m in (64, 128) if block_n <= 192 else ():
-            tiles = ceil_div(long, block_m) * ceil_div(short, block_n)
+    for cluster in (1, 2) if short > 32 else (1,):
+        unit = 8 * cluster
+        widths = {ceil_div(short, unit * parts) * unit for parts in range(1, 7)} | {16, 32, 64, 128}
+        fitting = sorted(width for width in widths if width < short + unit and width <= 256)
+        for block_n, block_m in product(fitting, (64, 128)):
+            tiles = ceil_div(long, block_m * cluster) * cluster * ceil_div(short, block_n)
             filling = (int(waves * p.device.sm_count / tiles) for waves in (0, 0.5, 1, 2, 3))
             for splits in sorted({max(1, min(each, p.k // (2 * PANEL))) for each in filling}):
-                yield Choice(block_m, block_n, splits, swap=p.m <= p.n, staged=False)
+                yield Choice(block_m, block_n, splits, p.m <= p.n, False, (cluster, 1))
 
 
-def best_of_all(p: GemmProblem) -> Choice:
+def all_choices(p: GemmProblem) -> Iterator[Choice]:
     few_tiles = p.m * p.n <= 128 * 256 * p.device.sm_count or min(p.m, p.n) < PANEL
-    skinny = skinny_choices(p) if few_tiles else ()
-    clusters = staged_choices(cluster=2) if is_misaligned(p.a) or is_misaligned(p.b) else ()
-    return fastest(p, chain(staged_choices(), clusters, skinny))
+    return chain(staged_choices(), cluster_choices(), skinny_choices(p) if few_tiles else ())
 
 
-def fastest(p: GemmProblem, choices: Iterator[Choice]) -> Choice:
-    return min(choices, key=lambda choice: nanoseconds(p, choice))
+def with_realigned(p: GemmProblem, choices: Iterable[Choice]) -> Iterator[Choice]:
+    """A copy can pay only for an operand that is misaligned, and much the smaller of the two."""
+    small, large = sorted((p.a, p.b), key=lambda operand: operand.size)
+    worth_trying = row_cost(small) > 1 and large.size > 2 * small.size
+    for choice in choices:
+        yield from (choice, choice._replace(realign=True)) if worth_trying else (choice,)
+
+
+@lru_cache(maxsize=1)  # each kernel asks in turn
+def best_of_all(p: GemmProblem) -> Choice:
+    return fastest(p, all_choices(p))
+
+
+def fastest(p: GemmProblem, choices: Iterable[Choice]) -> Choice:
+    return min(with_realigned(p, choices), key=lambda choice: nanoseconds(p, choice))
