@@ -4,7 +4,11 @@ from gpulab.core.launch import TensorMap
 from gpulab.isa.arithmetic import fast_exp2, store_pair
 from gpulab.isa.async_copy import cp_async, cp_async_commit, cp_async_wait
 from gpulab.isa.cluster import cluster_rank, cluster_sync
-from gpulab.isa.dependent_launch import follow_previous_kernel, prefetch_tensor_map
+from gpulab.isa.dependent_launch import (
+    follow_previous_kernel,
+    prefetch_tensor_map,
+    wait_for_previous_kernel,
+)
 from gpulab.isa.matrix import ldmatrix, mma_m16n8k8, mma_m16n8k16
 from gpulab.isa.mbarrier import (
     mbarrier_arrive,
@@ -68,6 +72,7 @@ __all__ = [
     "tma_store",
     "tma_store_commit",
     "tma_store_wait",
+    "wait_for_previous_kernel",
     "wgmma",
     "wgmma_commit",
     "wgmma_fence",

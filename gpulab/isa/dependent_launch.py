@@ -25,6 +25,21 @@ def _(lanes: Any) -> None:
     """The simulator runs one kernel at a time."""
 
 
+@instruction()
+def wait_for_previous_kernel() -> None:
+    """`follow_previous_kernel`, but the next kernel does not start until this one ends."""
+
+
+@wait_for_previous_kernel.ptx
+def _(asm: Any) -> None:
+    asm("griddepcontrol.wait;", memory=True)
+
+
+@wait_for_previous_kernel.simulated
+def _(lanes: Any) -> None:
+    """The simulator runs one kernel at a time."""
+
+
 @instruction(arch="sm_90")
 def prefetch_tensor_map(matrix: TensorMap) -> None:
     """Bring a tensor map into TMA's cache, which otherwise happens during its first copy."""

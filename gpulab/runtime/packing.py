@@ -12,7 +12,6 @@ from gpulab.isa import follow_previous_kernel
 from gpulab.runtime.launch import Launch
 
 THREADS = 256
-WIDE_TILE = 4, 1024  # 64 narrow elements of a misaligned row would be two partial lines
 BYTES_IN_FLIGHT = 32  # for each thread, in a thin tile
 
 
@@ -106,7 +105,7 @@ def copy_launch(source: Tensor, target: Tensor) -> Launch:
         threads, long = thin * lanes, lanes * min(16, BYTES_IN_FLIGHT // source.itemsize)
         height, width = (thin, long) if rows < columns else (long, thin)
     elif source.itemsize == 2 and columns >= 1024 and not runs_down_columns(source):
-        height, width = WIDE_TILE
+        height, width = 8, 512  # 64 elements of a misaligned row would be two partial lines
     kernel = build(source.dtype, height, width, threads, runs_down_columns(source))
     tiles = ceil_div(rows, height) * ceil_div(columns, width)
     return Launch(kernel, tiles, threads, (source, target), own=False)

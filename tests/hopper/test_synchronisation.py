@@ -28,6 +28,7 @@ LAST_RELEASE = "release(tile, empty, stop - 1)"  # only a block with another til
 def test_deleting_any_one_is_reported(rung, n, survivors):
     launch = rung(stages=2).launch(random(8, 136), random(136, n))
     lines = [line for line in launch.simulate().source if SYNCHRONISES.match(line.text)]
+    lines = [line for line in lines if "previous_kernel" not in line.text]  # none is simulated
     if rung.name == "skinny":  # each version compiles the other's branches away
         absent = ("syncthreads()",) if rung.paired else ("cluster_sync()", "last_releases(")
         lines = [line for line in lines if not any(text in line.text for text in absent)]

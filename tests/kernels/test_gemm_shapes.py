@@ -51,7 +51,7 @@ def test_matvec(rung, shape):
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
 def test_few_rows_of_halves_that_tma_cannot_read_are_not_copied(dtype, k):
     pytest.importorskip("ml_dtypes")
-    a, b, bias = operands(3, 21, k, named(dtype))
+    a, b, bias = operands(2, 21, k, named(dtype))
     assert len(ops.gemm_launches(a, b, device="H200")) == 1
     d = gpulab.gemm(a, b, bias=bias).astype(float)
     wanted = a.astype(float) @ b.astype(float) + bias.astype(float)
@@ -96,6 +96,24 @@ def test_a_card_without_bfloat16_says_so():
         work(64, 64, 64, dtype="bfloat16").launches(named_device("T4"))
 
 
+@pytest.mark.parametrize("rung", [persistent(block_n=64), skinny], ids=lambda rung: rung.name)
+def test_realigning_copies_the_smaller_operand_to_whole_lines(rung):
+    a, b, _ = operands(20, 72, 136, np.float16)
+    copy, product = rung(realign=True).launches(a, b)
+    assert copy.args[1].shape == a.shape and copy.args[1].strides[0] % 128 == 0
+    assert product.kernel is rung.launch(a, b).kernel
+    out = np.empty((20, 72), np.float16)
+    rung(realign=True).simulate(a, b, out=out)
+    np.testing.assert_allclose(out, a.astype(float) @ b, atol=0.01)
+
+
+def test_long_rows_of_halves_are_packed_whole():
+    a, b, _ = operands(9, 3, 1029, np.float16)
+    out = np.empty((9, 3), np.float16)
+    skinny.simulate(a, b, out=out)
+    np.testing.assert_allclose(out, a.astype(float) @ b, atol=0.03)
+
+
 def random_shapes():
     """Of the benchmark's kinds, but not its own."""
     rng = np.random.default_rng(0)
@@ -107,10 +125,11 @@ def random_shapes():
 
 
 @pytest.mark.parametrize("dtype", ["float16", "float32"])
-def test_no_shape_leaves_most_sms_idle_and_only_many_rows_are_worth_packing_for(dtype):
+def test_no_shape_leaves_most_sms_idle_and_only_many_rows_are_worth_packing_b_for(dtype):
     for shape in random_shapes():
         planned = launches(shape, dtype)
-        assert all(launch.own for launch in planned) or shape[0] >= 1024, shape
+        copied = sum(launch.args[0].size for launch in planned if not launch.own)
+        assert 2 * copied < max(shape[:2]) * shape[2] or shape[0] >= 1024, shape
         first = next(launch for launch in planned if launch.own)
         assert math.prod(np.atleast_1d(first.grid)) >= H200.sm_count / 3, shape
 

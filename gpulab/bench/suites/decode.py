@@ -21,3 +21,5 @@ def cases(machine: Machine) -> Iterator[Case]:
     }.items():
         yield Timed(*named(label, LAYER, rung, replayed=True))
     yield Sanitized(*named("skinny", (13, 263, 421), skinny(splits=3)))
+    yield Sanitized(*named("paired", (45, 263, 421), skinny(block_n=48, splits=3, paired=True)))
+    yield Sanitized(*named("float16 matvec", (2, 263, 421), dtype="float16"))

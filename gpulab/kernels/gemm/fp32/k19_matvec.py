@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gpulab import Array, cuda, float32, uint64, unroll
-from gpulab.core.dtypes import is_half
+from gpulab.core.dtypes import DType, is_half
 from gpulab.core.hardware import Architecture
 from gpulab.core.tensor import Tensor, ceil_div
 from gpulab.isa import copy_vector
@@ -29,7 +29,7 @@ def load_row(fragment: Array, i: int, matrix: Array, row: int, k: int, width: in
 
 
 @cache
-def build(tile: "Matvec", epilogue: Epilogue, element: Any, width: int) -> Any:
+def build(tile: "Matvec", epilogue: Epilogue, element: DType, width: int) -> Any:
     finish = make_finish(epilogue)
 
     @cuda.jit(launch_bounds=tile.threads)
@@ -101,19 +101,19 @@ class Matvec(GemmRung):
         most_rows = 8
         if is_half(p.a.dtype):  # the tensor cores are faster, unless they too would need a copy
             large = p.b.T if p.m <= p.n else p.a
-            most_rows = 16 if load_width(large) * large.itemsize < VECTOR_BYTES else 0
+            most_rows = {1: 2, 2: 8, 4: 16}.get(load_width(large), 0)  # narrow loads are slow
         return along_k and min(p.m, p.n) <= most_rows and p.k >= 256 and enough_blocks
 
     def tuned(self, p: GemmProblem) -> "Matvec":
         short = min(8, 1 << (min(p.m, p.n) - 1).bit_length())
-        long, threads = (4, 128) if short == 1 else (8, 64)
+        long, threads = (4, 128 * short) if short * p.a.itemsize <= 4 else (8, 64)
         block_m, block_n = (short, long) if p.m <= p.n else (long, short)
         return self(block_m=block_m, block_n=block_n, threads=threads)
 
     def plan(self, p: GemmProblem) -> None:
         a, bt = p.packed(p.a), p.packed(p.b.T)
         blocks = ceil_div(p.m, self.block_m) * ceil_div(p.n, self.block_n)
-        kernel = build(self, p.epilogue, a.dtype.type, min(load_width(a), load_width(bt)))
+        kernel = build(self, p.epilogue, a.dtype, min(load_width(a), load_width(bt)))
         p.launch(kernel, blocks, self.threads, a, bt, p.d, p.terms())
 
 

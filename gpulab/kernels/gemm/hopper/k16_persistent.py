@@ -124,7 +124,10 @@ def build(tile: "Persistent", epilogue: Epilogue) -> Any:
             isa.prefetch_tensor_map(b)
             isa.prefetch_tensor_map(d)
         cuda.syncthreads()
-        isa.follow_previous_kernel()  # everything above may overlap that kernel's end
+        if tile.lets_next_start:
+            isa.follow_previous_kernel()  # everything above may overlap that kernel's end
+        else:
+            isa.wait_for_previous_kernel()
 
         warp = warp_index()
         if warp < 4:  # the producer
@@ -157,12 +160,14 @@ class Persistent(Tiling):
     block_m: int = 128
     defer_stores: bool = True  # until the next tile's first steps
     evict_b_first: bool = False  # from L2, to keep A there for the next wave; not in a multicast
+    lets_next_start: bool = True  # the next kernel, on SMs that this one has left
 
     height = property(lambda t: t.cluster_m * t.block_m)  # of a whole cluster's tiles
     width = property(lambda t: t.cluster_n * t.block_n)
 
     def configured(self, p: GemmProblem, choice: tuning.Choice) -> Tiling:
-        return super().configured(p, choice)(evict_b_first=tuning.b_passes_through(p, self.band))
+        hints = {"evict_b_first": tuning.b_passes_through(p, self.band)}
+        return super().configured(p, choice)(**hints, lets_next_start=tuning.is_short(p))
 
     def blocks(self, p: GemmProblem) -> int:
         """The fewest that finish in as few rounds as all the SMs would."""

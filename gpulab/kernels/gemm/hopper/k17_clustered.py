@@ -93,7 +93,10 @@ def build(tile: "Clustered", epilogue: Epilogue) -> Any:
             isa.prefetch_tensor_map(b)
             isa.prefetch_tensor_map(d)
         isa.cluster_sync()
-        isa.follow_previous_kernel()
+        if tile.lets_next_start:
+            isa.follow_previous_kernel()
+        else:
+            isa.wait_for_previous_kernel()
 
         warp = warp_index()
         if warp < 4:  # the producer

@@ -65,6 +65,11 @@ def b_passes_through(p: GemmProblem, band: int) -> bool:
     return p.m >= band and p.b.size * p.b.itemsize > _L2_HOLDS
 
 
+def is_short(p: GemmProblem) -> bool:
+    """An early start for the next kernel saves a microsecond, but slows a long product by more."""
+    return p.m * p.n * p.k < 5e10
+
+
 def nanoseconds(p: GemmProblem, choice: Choice) -> float:
     block_m, block_n, splits, swap, staged, (cluster_m, cluster_n), realign = choice
     m, n, sms = *((p.n, p.m) if swap else (p.m, p.n)), p.device.sm_count
