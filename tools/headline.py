@@ -20,7 +20,12 @@ HEADLINES = {
     ("transpose", "best 8192x8192"): "Transpose, 8192² float32",
     ("gather", "best 20001x1023"): "Gather from a 20001×1023 table",
 }
-SHAPE_SUITES = {"FP16": "shapes_fp16", "BF16": "shapes_bf16", "FP32": "shapes_fp32"}
+SHAPE_SUITES = {
+    "FP16": "shapes_fp16",
+    "BF16": "shapes_bf16",
+    "FP32": "shapes_fp32",
+    "FP16, sizes drawn at random": "random_shapes",
+}
 CAP = 1.1  # so that one shape on which cuBLAS is slow cannot hide several on which we are
 
 
