@@ -5,10 +5,11 @@ import importlib
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 import gpulab
-from gpulab import moved
+from gpulab import cuda, moved
 
 
 def test_no_files_import_each_other_in_a_circle():
@@ -40,6 +41,22 @@ def test_a_released_module_still_imports(old):
 def test_a_released_name_still_resolves(old):
     module, _, name = old.rpartition(".")
     assert getattr(importlib.import_module(f"gpulab.{module}"), name) is not None
+
+
+def test_the_released_tile_corner_takes_a_tiles_number():
+    from gpulab.kernels.gemm import persistent
+    from gpulab.kernels.gemm.persistent import tile_corner
+
+    rung = persistent(band=256)
+
+    @cuda.jit
+    def list_corners(corners):
+        i = cuda.grid(1)
+        corners[i, 0], corners[i, 1] = tile_corner(rung, 128, i, 300, 500)
+
+    corners = np.zeros((6, 2), np.int64)
+    gpulab.simulate(list_corners, 1, 6, corners)
+    assert corners.tolist() == [[0, 0], [128, 0], [0, 256], [128, 256], [256, 0], [256, 256]]
 
 
 def test_a_released_module_does_not_hide_the_kernel_of_its_name():
