@@ -44,7 +44,7 @@ def table(figures: dict[str, bench.Figure]) -> str:
 
 def shapes_table(suites: dict[str, list[bench.Figure]]) -> str:
     lines = [
-        f"| GEMM on models' shapes, against cuBLAS | Geometric mean, cap {CAP} | Worst shape |",
+        "| GEMM on models' shapes, against cuBLAS | Geometric mean | Worst shape |",
         "|---|--:|---|",
     ]
     for title, figures in suites.items():
@@ -54,7 +54,7 @@ def shapes_table(suites: dict[str, list[bench.Figure]]) -> str:
         label = f"{title}, {len(ratios)} shapes" + " (stale)" * any(f.stale for f in figures)
         shape = worst.split()[-1].replace("x", "×")
         lines.append(f"| {label} | {mean:.2f} × | {ratios[worst]:.2f} × at {shape} |")
-    return "\n".join(lines)
+    return "\n".join([*lines, "", f"No shape counts for more than {CAP} × in a mean."])
 
 
 def current() -> str:

@@ -44,10 +44,8 @@ def test_a_released_name_still_resolves(old):
 
 
 def test_the_released_tile_corner_takes_a_tiles_number():
-    from gpulab.kernels.gemm import persistent
-    from gpulab.kernels.gemm.persistent import tile_corner
-
-    rung = persistent(band=256)
+    tile_corner = importlib.import_module("gpulab.kernels.gemm.persistent").tile_corner
+    rung = importlib.import_module("gpulab.kernels.gemm").persistent(band=256)
 
     @cuda.jit
     def list_corners(corners):

@@ -76,7 +76,7 @@ def consume_tiles(
     for done in range(tiles):
         start, stop = int32(done * steps), int32((done + 1) * steps)
         multiply_stage(tile, ring, start, accumulator, consumer, first=True)
-        for panel in unroll(tile.panels_n):  # after each early step, one panel of the last tile
+        for panel in unroll(tile.panels_n):  # after each early step, a panel of the previous tile
             if start + 1 + panel < stop:
                 multiply_next(tile, ring, start + 1 + panel, accumulator, consumer, release)
             if tile.defer_stores and done > 0:
