@@ -34,15 +34,15 @@ test-notebooks: $(VENV)/.test
 	GPULAB_PROGRESS=0 $(PYTEST) --nbval --nbval-current-env --dist loadscope chapters docs
 
 test-site: book $(VENV)/.test
-	$(PYTEST) -m "browser and not pages" --dist worksteal
+	$(PYTEST) tests/book -m "browser and not pages" --dist worksteal
 
 # Every cell of every chapter in a browser, and every listing's program for the playground.
 test-pages: book $(VENV)/.test
-	$(PYTEST) -m pages --dist worksteal
+	$(PYTEST) tests/book -m pages --dist worksteal
 
 # Builds fresh environments: a wheel, a git URL, Colab's versions, the newest Python and NumPy.
 test-installs: $(VENV)/.test
-	$(PYTEST) -m install
+	$(PYTEST) tests/install -m install --dist worksteal
 
 cuda: $(VENV)/.book
 	$(BIN)/python -m pip install -q -e ".[cuda]"
