@@ -21,6 +21,8 @@ jobs:
             3.14
       - uses: docker://rhysd/actionlint:1.7.7
       - run: bash .ci/run
+        env:
+          GPULAB_THOROUGH: "1"
 
   simulator:
     strategy:

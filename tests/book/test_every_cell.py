@@ -17,6 +17,8 @@ from tools.page.listings import whole_programs
 pytestmark = [pytest.mark.browser, pytest.mark.pages]
 
 PAGES = {f"{path.parent.name}/{path.stem}": path for path in notebook_paths()}
+# The look-up pages are the slowest in a browser.
+RUN = [name for name in PAGES if name.startswith("chapters/") or os.environ.get("GPULAB_THOROUGH")]
 
 # An output as lines: its text, its elements with their attributes, and every frame of its sliders.
 OUTLINE = """cell => {
@@ -40,7 +42,7 @@ OUTLINE = """cell => {
 }"""
 
 
-@pytest.mark.parametrize("name", PAGES)
+@pytest.mark.parametrize("name", RUN)
 def test_every_cell_shows_what_is_stored(page, site, name):
     reader.open_page(page, f"{site}{name}.html")
     assert "NVIDIA driver was found" not in "".join(page.locator(".cell_output").all_inner_texts())
