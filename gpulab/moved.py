@@ -47,7 +47,7 @@ SPLIT = {
 NAMES = {
     "kernels.gemm.async_tile.build": "kernels.gemm.fp32.k08_async_tile:build",
     "kernels.gemm.double_buffered.multiply": "kernels.gemm.fp32:mainloop",
-    "kernels.gemm.persistent.tile_corner": "kernels.gemm.hopper.released:tile_corner",
+    "kernels.gemm.persistent.tile_corner": "kernels.gemm.hopper.k16_persistent:numbered_corner",
     "kernels.gemm.quads.stash": "kernels.gemm.fp32:store_registers_to_shared",
     "kernels.gemm.warp_tile.first_patch": "kernels.gemm.fp32:thread_corner",
 }

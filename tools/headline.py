@@ -24,7 +24,8 @@ SHAPE_SUITES = {
     "FP16": "shapes_fp16",
     "BF16": "shapes_bf16",
     "FP32": "shapes_fp32",
-    "FP16, sizes drawn at random": "random_shapes",
+    "FP16, random multiples of 8": "random_shapes",
+    "FP16, random sizes that need not be multiples of 8": "unaligned_shapes",
 }
 CAP = 1.1  # so that one shape on which cuBLAS is slow cannot hide several on which we are
 

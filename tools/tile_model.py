@@ -9,7 +9,7 @@ import json
 import math
 import statistics
 from collections.abc import Callable, Iterator
-from itertools import groupby, islice
+from itertools import chain, groupby, islice
 from pathlib import Path
 from typing import Any
 
@@ -44,7 +44,7 @@ def candidates(shape: Shape) -> Iterator[tuple[Choice, Any]]:
     limit = 1.4 * min(times.values())
 
     def family(choice: Choice) -> tuple[Any, ...]:
-        return choice.staged, choice.cluster, choice.block_m, choice.realign
+        return choice.staged, choice.cluster, choice.block_m, choice.realign, choice.copy_width
 
     close = sorted((c for c in times if times[c] < limit), key=lambda c: (family(c), times[c]))
     for (staged, cluster, *_), choices in groupby(close, family):
@@ -85,7 +85,8 @@ def timer(torch: Any, shape: Shape) -> Callable[[Any], float]:
 
 def sweep(path: Path, each: int) -> None:
     """Write a line for each shape: the shape, and each choice with its time."""
-    jobs = {shape: list(candidates(shape)) for _, shape in shapes(SEED, each)}
+    drawn = chain(shapes(SEED, each), shapes(SEED, each // 3, unaligned=True))
+    jobs = {shape: list(candidates(shape)) for _, shape in drawn}
     works = (work(*shape, rung, dtype="float16") for shape in jobs for _, rung in jobs[shape])
     precompile((launch for one in works for launch in one.launches(H200)), H200.target)
     with path.open("x", encoding="utf-8") as file:

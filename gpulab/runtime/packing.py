@@ -1,5 +1,6 @@
 """Copies between layouts, so that each rung can ask for the one layout that it is fast on."""
 
+import math
 from functools import cache
 from typing import Any
 
@@ -12,7 +13,8 @@ from gpulab.isa import follow_previous_kernel
 from gpulab.runtime.launch import Launch
 
 THREADS = 256
-BYTES_IN_FLIGHT = 32  # for each thread, in a thin tile
+BYTES_IN_FLIGHT = 32  # for each thread
+_SMALL_BYTES = 2 << 20
 
 
 @cache
@@ -85,6 +87,26 @@ def runs_down_columns(matrix: Tensor) -> bool:
     return rows > 1 and (columns == 1 or 0 < abs(matrix.strides[0]) < abs(matrix.strides[1]))
 
 
+def _in_widest_words(*matrices: Tensor) -> list[Tensor]:
+    """The same rows in words of up to 8 bytes, so that fewer loads and stores move them."""
+    if any(x.strides[1] != x.itemsize for x in matrices):
+        return list(matrices)
+    sizes = (n for x in matrices for n in (x.alignment, x.strides[0], x.shape[1] * x.itemsize))
+    word = math.gcd(8, *sizes)
+    return [x.view(f"u{word}") for x in matrices]
+
+
+def _tile_along_rows(target: Tensor) -> tuple[int, int]:
+    """A wide tile, since a misaligned run starts and ends with part of a line.
+
+    A small copy takes as long as one block does, so it gets more blocks with less to do.
+    """
+    columns, size = target.shape[1], target.itemsize
+    width = 1024 // size if columns * size >= 2048 else min(128, 1 << (columns - 1).bit_length())
+    passes = BYTES_IN_FLIGHT // size if target.size * size > _SMALL_BYTES else 4
+    return THREADS * passes // width, width
+
+
 def copy_launch(source: Tensor, target: Tensor) -> Launch:
     """The launch that copies an array of up to four axes into another of any shape and strides."""
     if source.ndim in (1, 3):
@@ -97,15 +119,18 @@ def copy_launch(source: Tensor, target: Tensor) -> Launch:
         return Launch(pack_rows, blocks, block, (source, target), own=False)
     if runs_down_columns(target):
         source, target = source.T, target.T
+    halves = source.itemsize == 2 and not runs_down_columns(source)
+    if halves:
+        source, target = _in_widest_words(source, target)
     rows, columns = target.shape
     height = width = 64 if source.itemsize <= 4 else 32
     threads = THREADS
-    if 0 < (thin := min(rows, columns)) <= width // 2:  # a square would leave most threads idle
+    if halves and rows >= 8:
+        height, width = _tile_along_rows(target)
+    elif 0 < (thin := min(rows, columns)) <= width // 2:  # a square would leave most threads idle
         lanes = WARP_SIZE * max(1, THREADS // WARP_SIZE // thin)
         threads, long = thin * lanes, lanes * min(16, BYTES_IN_FLIGHT // source.itemsize)
         height, width = (thin, long) if rows < columns else (long, thin)
-    elif source.itemsize == 2 and columns >= 1024 and not runs_down_columns(source):
-        height, width = 8, 512  # 64 elements of a misaligned row would be two partial lines
     kernel = build(source.dtype, height, width, threads, runs_down_columns(source))
     tiles = ceil_div(rows, height) * ceil_div(columns, width)
     return Launch(kernel, tiles, threads, (source, target), own=False)

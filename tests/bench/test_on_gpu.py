@@ -41,7 +41,7 @@ def test_what_is_wrong_is_never_timed(changes, reason):
 def test_live_timing_stands_beside_the_record(capsys):
     [recorded] = bench.figures("transpose", "padded 1024x1024")
     bench.live([recorded])
-    theirs, ours = capsys.readouterr().out.splitlines()[1:]
+    theirs, ours = capsys.readouterr().out.splitlines()[1:3]  # a busy GPU adds a warning
     assert recorded.machine.card in theirs
     assert f"your {this_gpu().card}" in ours
     assert "× device copy" in ours

@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from gpulab.sass.stepper.warp import Run
+
 ROOT = Path(__file__).parents[2]
 NOTEBOOKS = sorted([*ROOT.glob("chapters/*.ipynb"), *ROOT.glob("docs/*.ipynb")])
 
@@ -21,7 +23,7 @@ def run_cell(source, name, names):
     with contextlib.redirect_stdout(io.StringIO()) as printed:
         exec(compile(module, name, "exec"), names)
         value = last and eval(compile(ast.Expression(last.value), name, "eval"), names)
-    return printed.getvalue(), value
+    return printed.getvalue(), value.show() if isinstance(value, Run) else value  # as it displays
 
 
 @pytest.mark.gpu

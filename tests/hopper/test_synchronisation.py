@@ -22,8 +22,9 @@ LAST_RELEASE = "release(tile, empty, stop - 1)"  # only a block with another til
         (clustered(block_n=64, sms=2), 136, []),
         (skinny, 8, [LAST_RELEASE]),
         (skinny(paired=True), 8, []),
+        (skinny(copy_width=4), 8, [LAST_RELEASE]),
     ],
-    ids=["tma_wgmma", "warp_specialized", "persistent", "clustered", "skinny", "paired"],
+    ids=["tma_wgmma", "warp_specialized", "persistent", "clustered", "skinny", "paired", "copies"],
 )
 def test_deleting_any_one_is_reported(rung, n, survivors):
     launch = rung(stages=2).launch(random(8, 136), random(136, n))
@@ -31,6 +32,8 @@ def test_deleting_any_one_is_reported(rung, n, survivors):
     lines = [line for line in lines if "previous_kernel" not in line.text]  # none is simulated
     if rung.name == "skinny":  # each version compiles the other's branches away
         absent = ("syncthreads()",) if rung.paired else ("cluster_sync()", "last_releases(")
+        if rung.copy_width:  # the TMA producer's wait is the kernel's only one
+            lines = [x for x in lines if x.function != "skinny_gemm" or "_wait(" not in x.text]
         lines = [line for line in lines if not any(text in line.text for text in absent)]
     assert len(lines) >= 8
     assert unnoticed(launch, lines) == survivors

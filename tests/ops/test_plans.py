@@ -66,18 +66,31 @@ def test_pitched_operands_keep_their_shape_and_get_aligned_rows():
     assert (copy.shape, copy.strides[0] % 16, copy.strides[1]) == ((5, 19), 0, 2)
 
 
+@dataclass(frozen=True)
+class OnlyPacks(TransposeRung):
+    name = "only_packs"
+    order: str = "row"
+
+    def plan(self, p):
+        p.packed(p.a, order=self.order, multiple=(8, 64))
+
+
+@pytest.mark.parametrize("gap", [0, 1, 2, 4])
+@pytest.mark.parametrize("shape", [(3, 20), (9, 5), (40, 142), (9, 1028)], ids=str)
+def test_halves_are_packed_whole_in_whatever_words_their_rows_allow(shape, gap):
+    a = random(np.float16)(shape[0], shape[1] + gap)[:, : shape[1]]
+    (launch,) = OnlyPacks().launches(a)
+    launch.args[1][...] = 0xFFFF
+    launch.simulate()
+    expected = np.pad(a, ((0, -shape[0] % 8), (0, -shape[1] % 64)))
+    np.testing.assert_array_equal(launch.args[1].view(np.float16), expected)
+
+
 @pytest.mark.parametrize("order", ["row", "column"])
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_packing_pads_with_zeros(layout, order):
-    @dataclass(frozen=True)
-    class OnlyPacks(TransposeRung):
-        name = "only_packs"
-
-        def plan(self, p):
-            p.packed(p.a, order=order, multiple=(8, 64))
-
     a = LAYOUTS[layout](random(np.float32), 67, 70)
-    (launch,) = OnlyPacks().launches(a)
+    (launch,) = OnlyPacks(order).launches(a)
     launch.args[1][...] = 0xFFFFFFFF
     launch.simulate()
     packed = launch.args[1].view(np.float32)

@@ -3,14 +3,15 @@
 from collections.abc import Iterator
 
 from gpulab.bench import Case, Machine, Sanitized, Timed
-from gpulab.kernels.gemm import matvec, persistent, skinny
+from gpulab.kernels.gemm import matvec, mma_matvec, persistent, skinny
 from gpulab.kernels.gemm.benchmark import named
 
-LAYER = (8, 2048, 8192)
+LAYER, UNALIGNED = (8, 2048, 8192), (8, 4096, 4098)
 
 
 def cases(machine: Machine) -> Iterator[Case]:
     yield Sanitized(*named("matvec", (3, 263, 421), matvec(block_m=4), b_order="F"))
+    yield Sanitized(*named("mma_matvec", (11, 263, 421), mma_matvec))
     if machine.architecture != "sm_90":
         return
     for label, rung in {
@@ -20,6 +21,12 @@ def cases(machine: Machine) -> Iterator[Case]:
         "swapped, 64 × 8 tiles, 4 splits": skinny(block_n=8, stages=16, splits=4),
     }.items():
         yield Timed(*named(label, LAYER, rung, replayed=True))
+    for label, rung in {
+        "pack B, then TMA": skinny(block_n=8, stages=16, splits=2),
+        "4-byte cp.async": skinny(block_m=128, block_n=8, stages=4, splits=4, copy_width=2),
+        "every eighth row": mma_matvec(block_m=32, warps=16),
+    }.items():
+        yield Timed(*named(label, UNALIGNED, rung, replayed=True))
     yield Sanitized(*named("skinny", (13, 263, 421), skinny(splits=3)))
     yield Sanitized(*named("paired", (45, 263, 421), skinny(block_n=48, splits=3, paired=True)))
-    yield Sanitized(*named("float16 matvec", (2, 263, 421), dtype="float16"))
+    yield Sanitized(*named("cp.async", (45, 263, 422), skinny(stages=3, copy_width=2)))

@@ -9,11 +9,12 @@ from gpulab.bench import Case, Machine, Timed
 from gpulab.kernels.gemm.benchmark import Shape, named
 
 
-def shapes(seed: int, each: int) -> Iterator[tuple[str, Shape]]:
-    """`each` of every kind. N and K are multiples of 8, and often of nothing larger."""
+def shapes(seed: int, each: int, unaligned: bool = False) -> Iterator[tuple[str, Shape]]:
+    """`each` of every kind. N and K are multiples of 8 or more, or if `unaligned`, of 1, 2 or 4."""
     generator = np.random.RandomState(seed)
+    usual = (1, 2, 4) if unaligned else (8, 8, 16, 64, 128)
 
-    def size(low: int, high: int, multiples: tuple[int, ...] = (8, 8, 16, 64, 128)) -> int:
+    def size(low: int, high: int, multiples: tuple[int, ...] = usual) -> int:
         multiple = int(generator.choice([x for x in multiples if x <= low]))
         length = math.exp(generator.uniform(math.log(low), math.log(high)))
         return round(length / multiple) * multiple
@@ -29,7 +30,7 @@ def shapes(seed: int, each: int) -> Iterator[tuple[str, Shape]]:
         yield "small", (size(64, 3000, tokens), size(256, 4096), size(256, 3000))
 
 
-def cases(machine: Machine) -> Iterator[Case]:
+def cases(machine: Machine, unaligned: bool = False) -> Iterator[Case]:
     if machine.architecture == "sm_90":
-        for kind, shape in dict.fromkeys(shapes(seed=0, each=8)):
+        for kind, shape in dict.fromkeys(shapes(seed=0, each=8, unaligned=unaligned)):
             yield Timed(*named(kind, shape, dtype="float16", replayed=True), 0.80)

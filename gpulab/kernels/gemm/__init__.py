@@ -19,6 +19,7 @@ from gpulab.kernels.gemm.hopper.k17_clustered import clustered
 from gpulab.kernels.gemm.hopper.k18_skinny import skinny
 from gpulab.kernels.gemm.mma.k12_tensor_core import tensor_core
 from gpulab.kernels.gemm.mma.k13_multistage import multistage
+from gpulab.kernels.gemm.mma.k20_mma_matvec import mma_matvec
 from gpulab.kernels.gemm.operation import GemmRung
 
 # Slowest first: `gpulab.gemm` takes the last one that suits the problem and the device.
@@ -29,4 +30,4 @@ RUNGS: tuple[GemmRung, ...] = (
     *(tma_wgmma, warp_specialized, persistent, clustered),
 )
 # Beside the ladder: kernels for products with few rows or columns, preferred where they suit.
-SPECIALISTS: tuple[GemmRung, ...] = (skinny, matvec)
+SPECIALISTS: tuple[GemmRung, ...] = (skinny, matvec, mma_matvec)

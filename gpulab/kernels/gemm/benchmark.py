@@ -156,7 +156,8 @@ def fp16(device: Device) -> Iterator[Entry]:
         "timed", *named("row-major B", (4096, 4096, 4096), dtype="float16", b_order="C"), 0.90
     )
     half_sectors = (1000, 1000, 1000), (2600, 2600, 2600), (333, 3000, 5000)
-    for shape in (*half_sectors, (1, 4096, 4097), (12, 4096, 4097), (16, 8000, 5004)):
+    decode = (1, 4096, 4097), (12, 4096, 4097), (16, 8000, 5004), (64, 4500, 18002)
+    for shape in (*half_sectors, *decode):
         yield Entry("timed", *named("unaligned", shape, dtype="float16", replayed=True), 0.80)
     fused = named("bias and GELU", (8192, 8192, 1024), dtype="float16", bias_and_gelu=True)
     yield Entry("timed", *fused, 1.0)

@@ -175,14 +175,16 @@ class _Check:
         return np.asarray(differs.any(axis=1) | asynchronous)
 
     def proxy_fence(self) -> None:
-        """TMA and wgmma see a thread's stores only if it, or their issuer, has fenced since."""
+        """TMA and wgmma see a store or a cp.async only after its thread, or theirs, has fenced."""
         touches, write, ordering = self.touches, self.shadow.write, self.ordering
         actor, time = write.actor[touches.cells], write.stamp[touches.cells] >> SITE_BITS
-        plain = ((actor < self.run.size) & (time > 0)).nonzero()[0]
+        proxied = np.array([False, *(agent.proxy for agent in self.run.agents.values())])
+        plain = (~proxied[actor // self.run.size] & (time > 0)).nonzero()[0]
         space = self.event.root.space
         if len(plain) and space in self.run.proxy_fences:
             fences, issuer = self.run.proxy_fences[space], touches.ids[plain] + ordering.first
-            plain = plain[np.maximum(fences[actor[plain]], fences[issuer]) < time[plain]]
+            fenced = np.maximum(fences[actor[plain] % self.run.size], fences[issuer])
+            plain = plain[fenced < time[plain]]
         if len(plain):
             given = "" if space == "shared" else f'"{space}"'
             fix = f"Call fence_proxy_async({given}) after the stores and before the barrier."

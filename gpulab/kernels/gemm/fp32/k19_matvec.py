@@ -1,42 +1,28 @@
 """For a few rows or columns of D: a block's threads line up along K, with no shared tiles."""
 
-import math
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-import numpy as np
-
-from gpulab import Array, cuda, float32, uint64, unroll
-from gpulab.core.dtypes import DType, is_half
+from gpulab import Array, cuda, float32, unroll
 from gpulab.core.hardware import Architecture
-from gpulab.core.tensor import Tensor, ceil_div
+from gpulab.core.tensor import ceil_div
 from gpulab.isa import copy_vector
 from gpulab.kernels.gemm.epilogue import Epilogue, Terms, make_finish
+from gpulab.kernels.gemm.fp32 import layouts
 from gpulab.kernels.gemm.fp32.vectors import clear
 from gpulab.kernels.gemm.operation import GemmProblem, GemmRung
-from gpulab.kernels.gemm.sizes import VECTOR_BYTES
-
-
-@cuda.jit(device=True)
-def load_row(fragment: Array, i: int, matrix: Array, row: int, k: int, width: int) -> None:
-    """Load `width` elements from column `k` on. Past the matrix's last row, that row will do."""
-    index = uint64(min(row, len(matrix) - 1)), uint64(k)
-    if width > 1:
-        copy_vector(fragment, (i, 0), matrix, index, width)
-    else:
-        fragment[i, 0] = matrix[index]
 
 
 @cache
-def build(tile: "Matvec", epilogue: Epilogue, element: DType, width: int) -> Any:
+def build(tile: "Matvec", epilogue: Epilogue, width: int) -> Any:
     finish = make_finish(epilogue)
 
     @cuda.jit(launch_bounds=tile.threads)
     def matvec_gemm(a: Array, bt: Array, out: Array, terms: Terms) -> None:  # bt is (N, K)
         shared = cuda.shared.array((tile.block_m * tile.block_n, tile.threads + 1), float32)
-        fragment_a = cuda.local.array((tile.block_m, width), element)
-        fragment_b = cuda.local.array((tile.block_n, width), element)
+        fragment_a = cuda.local.array((tile.block_m, width), float32)
+        fragment_b = cuda.local.array((tile.block_n, width), float32)
         accumulator = cuda.local.array((tile.block_m, tile.block_n), float32)
         thread, (rows, cols) = cuda.threadIdx.x, out.shape
         down = (rows + tile.block_m - 1) // tile.block_m
@@ -46,13 +32,13 @@ def build(tile: "Matvec", epilogue: Epilogue, element: DType, width: int) -> Any
         # Every thread has the whole tile, over its own share of K.
         for k in range(thread * width, a.shape[1], tile.threads * width):
             for j in unroll(tile.block_n):
-                load_row(fragment_b, j, bt, left + j, k, width)
+                copy_vector(fragment_b, (j, 0), bt, (min(left + j, cols - 1), k), width)
             for i in unroll(tile.block_m):
-                load_row(fragment_a, i, a, top + i, k, width)
+                copy_vector(fragment_a, (i, 0), a, (min(top + i, rows - 1), k), width)
             for i in unroll(tile.block_m):
                 for j in unroll(tile.block_n):
                     for e in range(width):
-                        accumulator[i, j] += float32(fragment_a[i, e]) * float32(fragment_b[j, e])
+                        accumulator[i, j] += fragment_a[i, e] * fragment_b[j, e]
 
         # Then one thread for each element adds up the shares.
         for i in unroll(tile.block_m):
@@ -67,12 +53,6 @@ def build(tile: "Matvec", epilogue: Epilogue, element: DType, width: int) -> Any
             out[row, col] = finish(value, row, col, terms)
 
     return matvec_gemm
-
-
-def load_width(matrix: Tensor) -> int:
-    """The most elements in one aligned load, from every row of a contiguous matrix."""
-    row_bytes = matrix.shape[1] * matrix.itemsize
-    return math.gcd(row_bytes, matrix.alignment, VECTOR_BYTES) // matrix.itemsize
 
 
 @dataclass(frozen=True)
@@ -91,29 +71,22 @@ class Matvec(GemmRung):
         if 4 * elements * (self.threads + 1) > Architecture.static_shared_per_block:
             raise ValueError(f"{self} cannot fit: its accumulators pass through shared memory")
 
-    def takes(self, dtype: np.dtype[Any]) -> bool:
-        return dtype == np.float32 or is_half(dtype)
-
     def suits(self, p: GemmProblem) -> bool:
         """Both operands must have K along their rows already, or packing would cost too much."""
         along_k = p.a.is_contiguous() and p.b.T.is_contiguous()
         enough_blocks = max(p.m, p.n) >= 8 * p.device.sm_count or p.k <= 8192
-        most_rows = 8
-        if is_half(p.a.dtype):  # the tensor cores are faster, unless they too would need a copy
-            large = p.b.T if p.m <= p.n else p.a
-            most_rows = {1: 2, 2: 8, 4: 16}.get(load_width(large), 0)  # narrow loads are slow
-        return along_k and min(p.m, p.n) <= most_rows and p.k >= 256 and enough_blocks
+        return along_k and min(p.m, p.n) <= 8 and p.k >= 256 and enough_blocks
 
     def tuned(self, p: GemmProblem) -> "Matvec":
         short = min(8, 1 << (min(p.m, p.n) - 1).bit_length())
-        long, threads = (4, 128 * short) if short * p.a.itemsize <= 4 else (8, 64)
+        long, threads = (4, 128) if short == 1 else (8, 64)
         block_m, block_n = (short, long) if p.m <= p.n else (long, short)
         return self(block_m=block_m, block_n=block_n, threads=threads)
 
     def plan(self, p: GemmProblem) -> None:
         a, bt = p.packed(p.a), p.packed(p.b.T)
         blocks = ceil_div(p.m, self.block_m) * ceil_div(p.n, self.block_n)
-        kernel = build(self, p.epilogue, a.dtype, min(load_width(a), load_width(bt)))
+        kernel = build(self, p.epilogue, layouts.load_width(a, bt))
         p.launch(kernel, blocks, self.threads, a, bt, p.d, p.terms())
 
 

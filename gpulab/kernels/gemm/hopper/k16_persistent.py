@@ -33,17 +33,23 @@ def count_tiles(tile: "Persistent", m: int, n: int) -> Any:
 
 
 @cuda.jit(device=True)
-def tile_corner(tile: "Persistent", done: int, m: int, n: int) -> Any:
-    """Where this block's tile starts, after `done` others. Tiles go down a band, column by column.
+def numbered_corner(tile: "Persistent", height: int, number: int, m: int, n: int) -> Any:
+    """Where tile `number` starts. Tiles go down a band of rows, column by column.
 
     Tiles that run together then form a square, whose rows of A and columns of B they share in L2.
     """
-    number = uint32(cuda.blockIdx.x + done * cuda.gridDim.x) // uint32(tile.cluster)
-    down, across = ceil_div32(m, tile.height), ceil_div32(n, tile.width)
-    rows = min(ceil_div32(tile.band, tile.height), down)
+    down, across = ceil_div32(m, height), ceil_div32(n, tile.width)
+    rows = min(ceil_div32(tile.band, height), down)
     top = uint32(number) // uint32(rows * across) * rows
     within, rows = uint32(number - top * across), uint32(min(rows, down - top))
-    row, col = int32((top + within % rows) * tile.height), int32(within // rows * tile.width)
+    return int32((top + within % rows) * height), int32(within // rows * tile.width)
+
+
+@cuda.jit(device=True)
+def tile_corner(tile: "Persistent", done: int, m: int, n: int) -> Any:
+    """Where this block's tile starts, after `done` others."""
+    number = uint32(cuda.blockIdx.x + done * cuda.gridDim.x) // uint32(tile.cluster)
+    row, col = numbered_corner(tile, tile.height, number, m, n)
     row += int32(cuda.blockIdx.x % tile.cluster_m * tile.block_m)  # a cluster's are neighbours
     col += int32(cuda.blockIdx.x % tile.cluster_n * tile.block_n)
     row = inside(row, tile.block_m, m, SECTOR if tile.transpose_a else 1)

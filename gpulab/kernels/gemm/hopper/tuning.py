@@ -33,10 +33,14 @@ ROUNDING = 0.0517  # an element's part of an epilogue that the tensor cores wait
 STAGED = 0.0993  # storing it with TMA, when every SM is storing,
 DIRECT = 0.151  # or without TMA,
 SPLIT = 0.279  # or in FP32
+SCATTERED = 0.035  # more without TMA if D's rows are unaligned and the operands are swapped,
+SCATTERED_ROWS = 0.5  # or if they are not, since a warp's store then spans more rows
 SECOND_KERNEL = 645.0
 PARTIAL = 0.0777  # an SM adds one element of a partial product
-COPY = 1980.0  # a kernel that realigns an operand,
-COPY_BYTE = 0.112  # and an SM's share of its work
+COPY = 1300.0  # a kernel that realigns an operand,
+COPY_BYTE = 0.065  # and an SM's share of its work
+NARROW_ROW = 0.756  # a row that `cp.async` loads,
+NARROW_COPY = 0.09  # and each of its copies
 
 _L2_HOLDS = 24 << 20  # bytes that all SMs read, of which each half of the cache keeps a copy
 _overlapped = partial(slowest, sharpness=3)
@@ -50,11 +54,16 @@ class Choice(NamedTuple):
     staged: bool = True  # it stores with TMA, as all but `skinny` do
     cluster: Pair = (1, 1)  # blocks down, which share B, and across, which share A
     realign: bool = False  # the smaller operand is first copied to aligned rows
+    copy_width: int = 0  # elements in a `cp.async`, if that loads the operands in place of TMA
+
+
+def row_alignment(matrix: Tensor) -> int:
+    return math.gcd(max(matrix.strides), matrix.alignment, LINE_BYTES)
 
 
 def row_cost(operand: Tensor) -> float:
     """What loading a row costs, as a multiple of an aligned row's cost."""
-    alignment = math.gcd(max(operand.strides), operand.alignment, LINE_BYTES)
+    alignment = row_alignment(operand)
     if alignment < VECTOR_BYTES:  # TMA cannot read it, so it gets an aligned copy
         return 1
     return 1 + STRADDLING * (1 - alignment / LINE_BYTES) + MISALIGNED * (alignment == VECTOR_BYTES)
@@ -70,8 +79,16 @@ def is_short(p: GemmProblem) -> bool:
     return p.m * p.n * p.k < 5e10
 
 
+def copying(p: GemmProblem, choice: Choice) -> float:
+    """The time of the kernels that copy operands for TMA to read, or D after it has written."""
+    moved = [] if choice.copy_width else [p.a, p.b]
+    moved = [x for x in moved + [p.d] * choice.staged if row_alignment(x) < VECTOR_BYTES]
+    sizes = [x.size for x in moved] + [min(p.m, p.n) * p.k] * choice.realign
+    return sum(COPY + COPY_BYTE * 2 * size / p.device.sm_count for size in sizes)
+
+
 def nanoseconds(p: GemmProblem, choice: Choice) -> float:
-    block_m, block_n, splits, swap, staged, (cluster_m, cluster_n), realign = choice
+    block_m, block_n, splits, swap, staged, (cluster_m, cluster_n), realign, copy_width = choice
     m, n, sms = *((p.n, p.m) if swap else (p.m, p.n)), p.device.sm_count
     down = ceil_div(m, block_m * cluster_m) * cluster_m
     across = ceil_div(n, block_n * cluster_n) * cluster_n
@@ -87,11 +104,12 @@ def nanoseconds(p: GemmProblem, choice: Choice) -> float:
     if realign:
         costs[m > n] = 1
     rows_loaded = costs[0] * block_m / cluster_n + costs[1] * block_n / cluster_m
+    narrow = copy_width and NARROW_ROW + NARROW_COPY * PANEL / copy_width
     in_the_sm = _overlapped(
         STEP,
         PRODUCT * elements,
         SHARED_ROW * (block_m + block_n + block_m // PANEL * (PANEL + block_n)),
-        EMPTY_ROW * empty,
+        narrow * (block_m + block_n) if copy_width else EMPTY_ROW * empty,
         CLUSTER_ROW * paired * (block_m + block_n),
     )
 
@@ -100,13 +118,14 @@ def nanoseconds(p: GemmProblem, choice: Choice) -> float:
         from_memory = MEMORY_BYTE * 2 * (m + n) * PANEL * splits / blocks
         return steps * _overlapped(in_the_sm, load * L2_ROW * rows_loaded, load * from_memory)
 
-    fixed = START + CROWDED * (2 * blocks > sms) + CLUSTER_START * paired
-    fixed += realign * (COPY + COPY_BYTE * 2 * min(m, n) * p.k / sms)
+    fixed = START + CROWDED * (2 * blocks > sms) + CLUSTER_START * paired + copying(p, choice)
     if staged:  # persistent blocks share the tiles out evenly, and defer all stores but the last
         storing = STAGED * elements * blocks / waves / sms * (waves - 1) / waves
         return fixed + waves * _overlapped(mainloop(blocks / waves) + ROUNDING * elements, storing)
     if splits > 1:
         fixed += SECOND_KERNEL + PARTIAL * (splits + 1) * m * n / sms
+    elif row_alignment(p.d) < VECTOR_BYTES:
+        fixed += (SCATTERED if swap else SCATTERED_ROWS) * m * n / sms
     fixed += waves * (SPLIT if splits > 1 else DIRECT) * elements
     return fixed + (waves - 1) * mainloop(sms) + mainloop(blocks - (waves - 1) * sms)
 
@@ -120,9 +139,16 @@ def cluster_choices() -> Iterator[Choice]:
     return staged_choices((2, 1), (1, 2))
 
 
+def width_in_place(p: GemmProblem) -> int:
+    """The elements in a `cp.async` that can read both operands where TMA cannot, or else 0."""
+    width = math.gcd(row_alignment(p.a), row_alignment(p.b)) // p.a.itemsize
+    return width if width in (2, 4) and p.a.is_contiguous() and p.b.T.is_contiguous() else 0
+
+
 def skinny_choices(p: GemmProblem) -> Iterator[Choice]:
     """The shorter side goes across, in equal parts. Splits fill about a half to three waves."""
     short, long = sorted((p.m, p.n))
+    copy_width = width_in_place(p)
     for cluster in (1, 2) if short > 32 else (1,):
         unit = 8 * cluster
         widths = {ceil_div(short, unit * parts) * unit for parts in range(1, 7)} | {16, 32, 64, 128}
@@ -131,7 +157,10 @@ def skinny_choices(p: GemmProblem) -> Iterator[Choice]:
             tiles = ceil_div(long, block_m * cluster) * cluster * ceil_div(short, block_n)
             filling = (int(waves * p.device.sm_count / tiles) for waves in (0, 0.5, 1, 2, 3))
             for splits in sorted({max(1, min(each, p.k // (2 * PANEL))) for each in filling}):
-                yield Choice(block_m, block_n, splits, p.m <= p.n, False, (cluster, 1))
+                choice = Choice(block_m, block_n, splits, p.m <= p.n, False, (cluster, 1))
+                yield choice
+                if copy_width and cluster == 1 and block_n <= 128:
+                    yield choice._replace(copy_width=copy_width)
 
 
 def all_choices(p: GemmProblem) -> Iterator[Choice]:
@@ -144,7 +173,9 @@ def with_realigned(p: GemmProblem, choices: Iterable[Choice]) -> Iterator[Choice
     small, large = sorted((p.a, p.b), key=lambda operand: operand.size)
     worth_trying = row_cost(small) > 1 and large.size > 2 * small.size
     for choice in choices:
-        yield from (choice, choice._replace(realign=True)) if worth_trying else (choice,)
+        yield choice
+        if worth_trying and not choice.copy_width:
+            yield choice._replace(realign=True)
 
 
 @lru_cache(maxsize=1)  # each kernel asks in turn
