@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from gpulab import Array, cuda, float32, isa, uint32, unroll
+from gpulab import Array, cuda, float32, int32, isa, uint32, uint64, unroll
 from gpulab.isa.warpgroup_mma import PANEL, WARPGROUP
 from gpulab.kernels.gemm.epilogue import Epilogue, Terms, make_activate, make_finish
 from gpulab.kernels.gemm.hopper.tiling import BUFFERS, VECTOR, Tiling
@@ -86,8 +86,23 @@ def round_tile(
 
 
 @cuda.jit(device=True)
+def write_rows(tile: Tiling, buffer: Array, d: Array, top: int, left: int) -> None:
+    """What a TMA store does, for rows that it cannot write. Each warp takes runs of 32 elements."""
+    values = cuda.local.array(8, tile.element)  # loaded together, so that their latencies overlap
+    half, x = uint32(cuda.threadIdx.x) % WARPGROUP // PANEL, uint32(cuda.threadIdx.x) % PANEL
+    rows = int32(max(min(PANEL, d.shape[0] - top), 0) if left + x < d.shape[1] else 0)
+    for first in range(int32(8 * half), int32(rows - 7), int32(16)):
+        for y in unroll(8):
+            values[y] = buffer[uint64(first + y), x ^ (y * VECTOR)]
+        for y in unroll(8):
+            d[uint64(top + first + y), uint64(left + x)] = values[y]
+    for y in range(int32(rows // 8 * 8 + half), rows, int32(2)):
+        d[uint64(top + y), uint64(left + x)] = buffer[uint32(y), uint32(x ^ (y % 8 * VECTOR))]
+
+
+@cuda.jit(device=True)
 def store_panel(
-    tile: Tiling, buffer: Array, results: Array, panel: int, d: isa.TensorMap, corner: Pair
+    tile: Tiling, buffer: Array, results: Array, panel: int, d: Any, corner: Pair
 ) -> None:
     """Send 64 columns of a warpgroup's results to D through `buffer`. The store is left running."""
     thread, lane = uint32(cuda.threadIdx.x) % WARPGROUP, uint32(cuda.threadIdx.x) % 32
@@ -102,7 +117,9 @@ def store_panel(
         isa.stmatrix(buffer, (row, vector * VECTOR), results[(left + x) // 2 :])
     isa.fence_proxy_async()
     isa.named_barrier(barrier, WARPGROUP)  # the buffer is full
-    if thread == 0:
+    if tile.plain_stores:  # d is then an array, and not a tensor map
+        write_rows(tile, buffer, d, corner[0], corner[1] + left)
+    elif thread == 0:
         isa.tma_store(d, corner[0], corner[1] + left, buffer)
         isa.tma_store_commit()
 

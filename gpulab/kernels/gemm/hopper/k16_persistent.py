@@ -128,7 +128,8 @@ def build(tile: "Persistent", epilogue: Epilogue) -> Any:
             isa.mbarrier_init(empty, cuda.threadIdx.x, tile.consumers)
             isa.prefetch_tensor_map(a)
             isa.prefetch_tensor_map(b)
-            isa.prefetch_tensor_map(d)
+            if not tile.plain_stores:
+                isa.prefetch_tensor_map(d)
         cuda.syncthreads()
         if tile.lets_next_start:
             isa.follow_previous_kernel()  # everything above may overlap that kernel's end
@@ -167,12 +168,16 @@ class Persistent(Tiling):
     defer_stores: bool = True  # until the next tile's first steps
     evict_b_first: bool = False  # from L2, to keep A there for the next wave; not in a multicast
     lets_next_start: bool = True  # the next kernel, on SMs that this one has left
+    plain_stores: bool = (
+        False  # in place of TMA's, which need a copy of D if its rows are unaligned
+    )
 
     height = property(lambda t: t.cluster_m * t.block_m)  # of a whole cluster's tiles
     width = property(lambda t: t.cluster_n * t.block_n)
 
     def configured(self, p: GemmProblem, choice: tuning.Choice) -> Tiling:
         hints = {"evict_b_first": tuning.b_passes_through(p, self.band)}
+        hints["plain_stores"] = tuning.has_unaligned_result(p)
         return super().configured(p, choice)(**hints, lets_next_start=tuning.is_short(p))
 
     def blocks(self, p: GemmProblem) -> int:

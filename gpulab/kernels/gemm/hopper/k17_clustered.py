@@ -91,7 +91,8 @@ def build(tile: "Clustered", epilogue: Epilogue) -> Any:
             isa.mbarrier_init(empty, cuda.threadIdx.x, CLUSTER * tile.consumers)
             isa.prefetch_tensor_map(a)
             isa.prefetch_tensor_map(b)
-            isa.prefetch_tensor_map(d)
+            if not tile.plain_stores:
+                isa.prefetch_tensor_map(d)
         isa.cluster_sync()
         if tile.lets_next_start:
             isa.follow_previous_kernel()

@@ -39,7 +39,7 @@ class Tiling(HalfGemmRung):
         block_n: int
         stages: int
 
-    evict_b_first = False
+    evict_b_first = plain_stores = False
     cluster_m = cluster_n = property(lambda t: 1)  # a cluster's blocks, down and across
     cluster = property(lambda t: t.cluster_m * t.cluster_n)
     widths = range(PANEL, 257, 16)
@@ -107,7 +107,9 @@ class Tiling(HalfGemmRung):
 
     def launch_tiles(self, p: GemmProblem, build: Any, grid: Any) -> None:
         tile, maps = self.for_operands(p, p.a, p.b)
-        # TMA stores 16 bytes at a time, so D's rows must end on such a boundary too.
-        d = p.staged(p.d, multiple=(1, VECTOR), align=VECTOR_BYTES, pitched=True)
-        arguments = *maps, TensorMap(d, (PANEL, PANEL), swizzle=128), p.terms(), p.m, p.n, p.k
-        p.launch(build(tile, p.epilogue), grid, self.threads, *arguments)
+        d: Tensor | TensorMap = p.d
+        if not self.plain_stores:
+            # TMA stores 16 bytes at a time, so D's rows must end on such a boundary too.
+            staged = p.staged(p.d, multiple=(1, VECTOR), align=VECTOR_BYTES, pitched=True)
+            d = TensorMap(staged, (PANEL, PANEL), swizzle=128)
+        p.launch(build(tile, p.epilogue), grid, self.threads, *maps, d, p.terms(), p.m, p.n, p.k)

@@ -33,14 +33,14 @@ ROUNDING = 0.0517  # an element's part of an epilogue that the tensor cores wait
 STAGED = 0.0993  # storing it with TMA, when every SM is storing,
 DIRECT = 0.151  # or without TMA,
 SPLIT = 0.279  # or in FP32
-SCATTERED = 0.035  # more without TMA if D's rows are unaligned and the operands are swapped,
-SCATTERED_ROWS = 0.5  # or if they are not, since a warp's store then spans more rows
+PLAIN = 0.15  # more if D's rows are unaligned, to store it from shared memory,
+SCATTERED = 0.453  # or from registers, unless the operands are swapped
 SECOND_KERNEL = 645.0
 PARTIAL = 0.0777  # an SM adds one element of a partial product
-COPY = 1300.0  # a kernel that realigns an operand,
+COPY = 1570.0  # a kernel that realigns an operand,
 COPY_BYTE = 0.065  # and an SM's share of its work
-NARROW_ROW = 0.756  # a row that `cp.async` loads,
-NARROW_COPY = 0.09  # and each of its copies
+NARROW_ROW = 2.05  # a row that `cp.async` loads,
+NARROW_COPY = 0.0339  # and each of its copies
 
 _L2_HOLDS = 24 << 20  # bytes that all SMs read, of which each half of the cache keeps a copy
 _overlapped = partial(slowest, sharpness=3)
@@ -69,6 +69,12 @@ def row_cost(operand: Tensor) -> float:
     return 1 + STRADDLING * (1 - alignment / LINE_BYTES) + MISALIGNED * (alignment == VECTOR_BYTES)
 
 
+def has_unaligned_result(p: GemmProblem) -> bool:
+    """Whether D is row-major, with rows that do not start and end on 16-byte boundaries."""
+    alignment = math.gcd(row_alignment(p.d), p.n * p.d.itemsize)
+    return p.d.strides[1] == p.d.itemsize and alignment < VECTOR_BYTES
+
+
 def b_passes_through(p: GemmProblem, band: int) -> bool:
     """Whether waves reuse a band of A, while B is too large to stay in L2 for the next band."""
     return p.m >= band and p.b.size * p.b.itemsize > _L2_HOLDS
@@ -80,9 +86,8 @@ def is_short(p: GemmProblem) -> bool:
 
 
 def copying(p: GemmProblem, choice: Choice) -> float:
-    """The time of the kernels that copy operands for TMA to read, or D after it has written."""
-    moved = [] if choice.copy_width else [p.a, p.b]
-    moved = [x for x in moved + [p.d] * choice.staged if row_alignment(x) < VECTOR_BYTES]
+    """The time of the kernels that copy operands for TMA to read."""
+    moved = [x for x in (p.a, p.b) if row_alignment(x) < VECTOR_BYTES and not choice.copy_width]
     sizes = [x.size for x in moved] + [min(p.m, p.n) * p.k] * choice.realign
     return sum(COPY + COPY_BYTE * 2 * size / p.device.sm_count for size in sizes)
 
@@ -119,13 +124,13 @@ def nanoseconds(p: GemmProblem, choice: Choice) -> float:
         return steps * _overlapped(in_the_sm, load * L2_ROW * rows_loaded, load * from_memory)
 
     fixed = START + CROWDED * (2 * blocks > sms) + CLUSTER_START * paired + copying(p, choice)
+    if splits == 1 and has_unaligned_result(p):
+        fixed += (PLAIN if staged else 0 if swap else SCATTERED) * m * n / sms
     if staged:  # persistent blocks share the tiles out evenly, and defer all stores but the last
         storing = STAGED * elements * blocks / waves / sms * (waves - 1) / waves
         return fixed + waves * _overlapped(mainloop(blocks / waves) + ROUNDING * elements, storing)
     if splits > 1:
         fixed += SECOND_KERNEL + PARTIAL * (splits + 1) * m * n / sms
-    elif row_alignment(p.d) < VECTOR_BYTES:
-        fixed += (SCATTERED if swap else SCATTERED_ROWS) * m * n / sms
     fixed += waves * (SPLIT if splits > 1 else DIRECT) * elements
     return fixed + (waves - 1) * mainloop(sms) + mainloop(blocks - (waves - 1) * sms)
 
