@@ -6,7 +6,7 @@ import pytest
 import gpulab
 from gpulab import cuda, ops
 from gpulab.core.dtypes import named
-from gpulab.kernels.gemm import mma_matvec, skinny
+from gpulab.kernels.gemm import clustered, mma_matvec, persistent, skinny
 
 IN_PLACE = {
     "mma_matvec": mma_matvec,
@@ -68,6 +68,31 @@ def test_bfloat16_in_any_layout(run, rung):
     run(rung, a, b, out=out)
     wanted = a.astype(float) @ b.astype(float)
     np.testing.assert_allclose(out.astype(float), wanted, rtol=2**-8, atol=16)
+
+
+@pytest.mark.parametrize("shape", [(3, 5, 8), (75, 171, 72), (150, 67, 200)], ids=str)
+@pytest.mark.parametrize(
+    "rung",
+    [persistent(block_n=80, sms=2), clustered(block_m=64, block_n=64)],
+    ids=lambda rung: rung.name,
+)
+def test_plain_stores_write_all_of_d_in_place_and_nothing_beside_it(run, rung, shape):
+    (a, b, c), (m, n, _) = operands(*shape), shape
+    parent = np.full((m + 2, n + 2), 777, np.float16)
+    if run is on_gpu:
+        parent, inputs = cuda.to_device(parent), [cuda.to_device(x) for x in (a, b, c)]
+    else:
+        inputs = [a, b, c]
+        assert len(rung(plain_stores=True).launches(a, b, out=parent[1:-1, 1:-1])) == 1
+    run(rung(plain_stores=True), *inputs, beta=2, out=parent[1:-1, 1:-1])
+    found = parent.copy_to_host() if run is on_gpu else parent
+    wanted = np.pad(a.astype(float) @ b + 2 * c.astype(float), 1, constant_values=777)
+    np.testing.assert_allclose(found, wanted, rtol=2e-3, atol=2e-3)
+
+
+def test_a_large_product_with_an_odd_n_needs_no_copy():
+    a, bt = (gpulab.placeholder((rows, 768), np.float16) for rows in (1000, 30001))
+    assert len(ops.gemm_launches(a, bt.T, device="H200")) == 1
 
 
 @pytest.mark.parametrize(

@@ -21,12 +21,15 @@ def cases(machine: Machine) -> Iterator[Case]:
         "swapped, 64 × 8 tiles, 4 splits": skinny(block_n=8, stages=16, splits=4),
     }.items():
         yield Timed(*named(label, LAYER, rung, replayed=True))
-    for label, rung in {
+    for label, way in {
         "pack B, then TMA": skinny(block_n=8, stages=16, splits=2),
         "4-byte cp.async": skinny(block_m=128, block_n=8, stages=4, splits=4, copy_width=2),
         "every eighth row": mma_matvec(block_m=32, warps=16),
     }.items():
-        yield Timed(*named(label, UNALIGNED, rung, replayed=True))
+        yield Timed(*named(label, UNALIGNED, way, replayed=True))
     yield Sanitized(*named("skinny", (13, 263, 421), skinny(splits=3)))
     yield Sanitized(*named("paired", (45, 263, 421), skinny(block_n=48, splits=3, paired=True)))
+    yield Sanitized(
+        *named("plain stores", (131, 263, 424), persistent(block_n=80, plain_stores=True))
+    )
     yield Sanitized(*named("cp.async", (45, 263, 422), skinny(stages=3, copy_width=2)))

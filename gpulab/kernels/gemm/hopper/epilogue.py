@@ -8,7 +8,7 @@ from gpulab.kernels.gemm.epilogue import Epilogue, Terms, make_activate, make_fi
 from gpulab.kernels.gemm.hopper.tiling import BUFFERS, VECTOR, Tiling
 from gpulab.kernels.gemm.sizes import Pair
 
-Output = tuple[isa.TensorMap, Terms, Pair]  # D, the epilogue's terms, and D's shape
+Output = tuple[Any, Terms, Pair]  # D or its tensor map, the epilogue's terms, and D's shape
 FRAGMENT = 16  # one stmatrix stores 16 × 16 elements
 
 

@@ -113,7 +113,7 @@ def build(tile: "Persistent", epilogue: Epilogue) -> Any:
 
     @cuda.jit(launch_bounds=(tile.threads, 1))
     def persistent_gemm(
-        a: TensorMap, b: TensorMap, d: TensorMap, terms: Terms, m: int, n: int, k: int
+        a: TensorMap, b: TensorMap, d: Any, terms: Terms, m: int, n: int, k: int
     ) -> None:
         tiles_a = cuda.shared.array((stages, tile.rows_a, PANEL), element, alignment=1024)
         tiles_b = cuda.shared.array((stages, tile.rows_b, PANEL), element, alignment=1024)
@@ -168,9 +168,7 @@ class Persistent(Tiling):
     defer_stores: bool = True  # until the next tile's first steps
     evict_b_first: bool = False  # from L2, to keep A there for the next wave; not in a multicast
     lets_next_start: bool = True  # the next kernel, on SMs that this one has left
-    plain_stores: bool = (
-        False  # in place of TMA's, which need a copy of D if its rows are unaligned
-    )
+    plain_stores: bool = False  # in place of TMA's, which need a copy of an unaligned D
 
     height = property(lambda t: t.cluster_m * t.block_m)  # of a whole cluster's tiles
     width = property(lambda t: t.cluster_n * t.block_n)

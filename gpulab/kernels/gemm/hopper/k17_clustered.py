@@ -76,7 +76,7 @@ def build(tile: "Clustered", epilogue: Epilogue) -> Any:
 
     @cuda.jit(launch_bounds=(tile.threads, 1), cluster=CLUSTER)
     def clustered_gemm(
-        a: TensorMap, b: TensorMap, d: TensorMap, terms: Terms, m: int, n: int, k: int
+        a: TensorMap, b: TensorMap, d: Any, terms: Terms, m: int, n: int, k: int
     ) -> None:
         tiles_a = cuda.shared.array((stages, tile.rows_a, PANEL), element, alignment=1024)
         tiles_b = cuda.shared.array((stages, tile.rows_b, PANEL), element, alignment=1024)

@@ -156,6 +156,7 @@ class Skinny(Tiling):
     def plan(self, p: GemmProblem) -> None:
         a, b = (p.b.T, p.a.T) if self.swap else (p.a, p.b)
         tile = self(splits=1)  # it reads the splits from the grid
+        operands: list[Any]
         if self.copy_width:
             needs = {"multiple": (1, self.copy_width), "align": self.copy_width * a.itemsize}
             tile = tile(element=a.dtype.type, transpose_a=False, transpose_b=False)

@@ -33,14 +33,14 @@ ROUNDING = 0.0517  # an element's part of an epilogue that the tensor cores wait
 STAGED = 0.0993  # storing it with TMA, when every SM is storing,
 DIRECT = 0.151  # or without TMA,
 SPLIT = 0.279  # or in FP32
-PLAIN = 0.15  # more if D's rows are unaligned, to store it from shared memory,
-SCATTERED = 0.453  # or from registers, unless the operands are swapped
+PLAIN = 0.134  # more if D's rows are unaligned, to store it from shared memory,
+SCATTERED = 0.42  # or from registers, unless the operands are swapped
 SECOND_KERNEL = 645.0
 PARTIAL = 0.0777  # an SM adds one element of a partial product
-COPY = 1570.0  # a kernel that realigns an operand,
+COPY = 1700.0  # a kernel that realigns an operand,
 COPY_BYTE = 0.065  # and an SM's share of its work
-NARROW_ROW = 2.05  # a row that `cp.async` loads,
-NARROW_COPY = 0.0339  # and each of its copies
+NARROW_ROW = 1.7  # a row that `cp.async` loads,
+NARROW_COPY = 0.0451  # and each of its copies
 
 _L2_HOLDS = 24 << 20  # bytes that all SMs read, of which each half of the cache keeps a copy
 _overlapped = partial(slowest, sharpness=3)
