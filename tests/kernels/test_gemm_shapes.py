@@ -102,6 +102,11 @@ def test_long_rows_of_halves_are_packed_whole():
     np.testing.assert_allclose(out, a.astype(float) @ b, atol=0.03)
 
 
+def test_a_small_float32_product_is_not_worth_packing_for_however_many_rows_it_has():
+    assert all(launch.own for launch in launches((3000, 1101, 70), "float32"))
+    assert not all(launch.own for launch in launches((3000, 1101, 7000), "float32"))
+
+
 def random_shapes():
     """Of the benchmark's kinds, but not its own."""
     rng = np.random.default_rng(0)

@@ -22,15 +22,20 @@ class Layout(NamedTuple):
     width: int = VECTOR  # the floats in a load: 1 if rows do not start on 16-byte boundaries
 
 
+def is_small(p: GemmProblem) -> bool:
+    """Whether the launch of a packing kernel would cost more than the mainloop gains from it."""
+    return p.m * p.n * p.k < 2e9 and p.m * p.n < 1.5e7
+
+
 def reads_transposed(p: GemmProblem) -> bool:
     """Transposing B's tiles slows the mainloop a little, so many rows repay packing it once."""
-    return runs_down_columns(p.b) and p.m < MANY
+    return runs_down_columns(p.b) and (p.m < MANY or is_small(p))
 
 
 def operands(p: GemmProblem, block_k: int) -> tuple[Layout, Tensor, Tensor]:
     """A, and B or its transpose, both row-major, and their layout."""
     transposed = reads_transposed(p)
-    if min(p.m, p.n) >= MANY:
+    if min(p.m, p.n) >= MANY and not is_small(p):
         a = p.packed(p.a, multiple=(1, VECTOR), align=VECTOR_BYTES)
         b = p.packed(p.b, multiple=VECTOR, align=VECTOR_BYTES)
     else:

@@ -18,7 +18,7 @@ from gpulab.kernels.gemm.operation import GemmProblem
 from gpulab.kernels.gemm.sizes import slowest
 
 SCHEDULERS = 4  # in an SM, each issuing one instruction a cycle
-FRAGMENT = 0.326  # loading one element of a fragment
+FRAGMENT = 0.6  # loading one element of a fragment
 PLAIN_VECTOR = 38.6  # moving a vector from global to shared memory
 TRANSPOSING = 1.5  # more, for each k in the tile: the stores conflict more in a deeper one
 LOOP = 51.6  # the rest of an iteration
