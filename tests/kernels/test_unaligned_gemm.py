@@ -7,6 +7,7 @@ import gpulab
 from gpulab import cuda, ops
 from gpulab.core.dtypes import named
 from gpulab.kernels.gemm import clustered, mma_matvec, persistent, skinny
+from tests.hopper.test_rungs import on_gpu, on_simulator
 
 IN_PLACE = {
     "mma_matvec": mma_matvec,
@@ -16,16 +17,6 @@ IN_PLACE = {
     "fours": skinny(copy_width=4, block_m=128, block_n=8, stages=4, splits=2, swap=False),
 }
 each_rung = pytest.mark.parametrize("rung", IN_PLACE.values(), ids=IN_PLACE)
-
-
-def on_simulator(rung, *operands, **options):
-    rung.simulate(*operands, **options)
-
-
-def on_gpu(rung, *operands, **options):
-    if cuda.get_current_device().compute_capability != (9, 0):
-        pytest.skip("needs a Hopper GPU")
-    gpulab.gemm(*operands, kernel=rung, **options)
 
 
 @pytest.fixture(params=[on_simulator, pytest.param(on_gpu, marks=pytest.mark.gpu)])
