@@ -87,13 +87,11 @@ def runs_down_columns(matrix: Tensor) -> bool:
     return rows > 1 and (columns == 1 or 0 < abs(matrix.strides[0]) < abs(matrix.strides[1]))
 
 
-def _in_widest_words(*matrices: Tensor) -> list[Tensor]:
-    """The same rows in words of up to 8 bytes, so that fewer loads and stores move them."""
-    if any(x.strides[1] != x.itemsize for x in matrices):
-        return list(matrices)
-    sizes = (n for x in matrices for n in (x.alignment, x.strides[0], x.shape[1] * x.itemsize))
-    word = math.gcd(8, *sizes)
-    return [x.view(f"u{word}") for x in matrices]
+def widest_access(matrix: Tensor) -> int:
+    """The most bytes in aligned accesses that cover each row exactly, or 0 if a row has gaps."""
+    pitch, step = matrix.strides
+    row_bytes = matrix.shape[1] * matrix.itemsize
+    return math.gcd(16, matrix.alignment, pitch, row_bytes) if step == matrix.itemsize else 0
 
 
 def _tile_along_rows(target: Tensor) -> tuple[int, int]:
@@ -120,8 +118,8 @@ def copy_launch(source: Tensor, target: Tensor) -> Launch:
     if runs_down_columns(target):
         source, target = source.T, target.T
     halves = source.itemsize == 2 and not runs_down_columns(source)
-    if halves:
-        source, target = _in_widest_words(source, target)
+    if halves and (word := min(8, widest_access(source), widest_access(target))):
+        source, target = source.view(f"u{word}"), target.view(f"u{word}")  # fewer loads and stores
     rows, columns = target.shape
     height = width = 64 if source.itemsize <= 4 else 32
     threads = THREADS

@@ -88,7 +88,7 @@ def test_a_card_without_bfloat16_says_so():
 def test_realigning_copies_the_smaller_operand_to_whole_lines(rung):
     a, b, _ = operands(20, 72, 136, np.float16)
     copy, product = rung(realign=True).launches(a, b)
-    assert copy.args[1].nbytes == a.nbytes and copy.args[1].strides[0] % 128 == 0
+    assert copy.args[1].view(a.dtype).shape == a.shape and copy.args[1].strides[0] % 128 == 0
     assert product.kernel is rung.launch(a, b).kernel
     out = np.empty((20, 72), np.float16)
     rung(realign=True).simulate(a, b, out=out)

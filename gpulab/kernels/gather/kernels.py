@@ -1,6 +1,5 @@
 """out[i, :] = table[rows[i], :], with the same work divided among threads in four ways."""
 
-import math
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -9,6 +8,7 @@ from gpulab import Array, cuda, int64, isa, uint32, unroll
 from gpulab.core.kernel import Kernel
 from gpulab.core.tensor import Tensor, ceil_div
 from gpulab.kernels.gather.operation import GatherProblem, GatherRung
+from gpulab.runtime.packing import widest_access
 
 VECTOR = 4  # words in the widest access
 
@@ -137,9 +137,7 @@ class Batched(GatherRung):
 
 
 def _is_whole_vectors(matrix: Tensor) -> bool:
-    pitch, step = matrix.strides
-    row_bytes = matrix.shape[1] * matrix.itemsize
-    return step == matrix.itemsize and math.gcd(matrix.alignment, pitch, row_bytes) % 16 == 0
+    return widest_access(matrix) == 16
 
 
 @dataclass(frozen=True)

@@ -146,9 +146,9 @@ class Skinny(Tiling):
         a, b = (p.b.T, p.a.T) if swap else (p.a, p.b)
         tile = self.sized(a, b, block_m=block_m, block_n=block_n, splits=splits, swap=swap)
         tile = tile(paired=choice.cluster != (1, 1), realign=choice.realign)
-        blocks = ceil_div(a.shape[0], block_m) * ceil_div(b.shape[1], block_n) * splits
         if choice.copy_width:  # narrow copies pass through L1, which has what the stages leave
             return tile(copy_width=choice.copy_width, stages=4)
+        blocks = ceil_div(a.shape[0], block_m) * ceil_div(b.shape[1], block_n) * splits
         if blocks > p.device.sm_count:  # let two share an SM, so that neither waits for the other
             return tile(stages=min(tile.stages, max((tile.max_stages - 1) // 2, 3)))
         return tile

@@ -12,13 +12,13 @@ from gpulab import Array, cuda, float16, float32, uint32, uint64, unroll
 from gpulab.core.hardware import WARP_SIZE, Architecture
 from gpulab.core.tensor import Tensor, ceil_div
 from gpulab.isa import copy_vector, follow_previous_kernel, mma_m16n8k8, store_pair, store_vector
+from gpulab.isa.matrix import PATCH
 from gpulab.kernels.gemm.epilogue import Epilogue, Terms, make_finish
 from gpulab.kernels.gemm.mma.tiling import MMA_M, MMA_N, VECTOR, clear
 from gpulab.kernels.gemm.operation import GemmProblem, HalfGemmRung
 from gpulab.kernels.gemm.sizes import VECTOR_BYTES, require_multiple
 
-PATCH = 8  # rows that a warp loads at once, four lanes to a row
-STEP = 4 * VECTOR  # along K
+STEP = 4 * VECTOR  # along K: four lanes share each row of a patch
 
 
 @cuda.jit(device=True)
